@@ -6,15 +6,17 @@ an entry a run, and not a unit; and a district that the plans of a chain share i
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from ..core import Ints, Ints32, kernel, require_memory
 from ..geography.ensemble import Assignments, stretches
 from ..geography.spine import run_starts
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _PLANS_TO_ORDER_BY = 24
 _BYTES_A_RUN = 16  # held twice while the matrix is put together
@@ -69,8 +71,10 @@ class Tallies:
         _product(self.bounds, self.runs, cumulative, sums)
         return sums.take(self.distinct, axis=1)
 
-    def matrix(self, units: int) -> csr_array:
+    def matrix(self, units: int) -> "csr_array":
         """Districts x units, with a 1 for each unit, which takes far more memory than the runs."""
+        from scipy.sparse import csr_array
+
         needed = _BYTES_A_UNIT * len(self.order) * (self.plan[-1] + 1)
         require_memory(needed, "describing each district", "give fewer plans (only)")
         first, lengths = self.runs[:, 0], np.diff(self.runs.astype(np.int64)).ravel()

@@ -6,6 +6,8 @@ import io
 import sys
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -15,6 +17,7 @@ from ..core import InputError
 from . import assign, atlas, budget, counts, microdata, segregation, study, topdown
 
 _FATAL = ("strict", "surrogateescape")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Refusal(click.ClickException):
@@ -28,7 +31,8 @@ class _Program(click.Group):
         # A pipe or a file on Windows has a small character set, which a name may go beyond.
         if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in _FATAL:
             sys.stdout.reconfigure(errors="backslashreplace")
-        return super().main(*args, **options)
+        with _collecting_seldom():
+            return super().main(*args, **options)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         _refuse_repeats(self, ctx, args)
@@ -53,6 +57,17 @@ class _Program(click.Group):
                 raise
         except InputError as error:
             raise _Refusal(str(error)) from error
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Python would search the libraries' objects for garbage again and again as they load."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

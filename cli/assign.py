@@ -85,12 +85,11 @@ class Assigning:
     def _reads_counts(self, options: dict[str, Any]) -> bool:
         """Whether the input is counts to tabulate, and not the rule's own table."""
         from ..topdown.files.download.products import is_state_code
-        from ..topdown.files.store import read_stored
         from ..topdown.files.summary.archives import find_states
 
         first, *others = self.sources
         told = self.protection or self.counts or self.reader.given or others or is_state_code(first)
-        if told or not first.is_file() or find_states(first) or read_stored(first):
+        if told or not first.is_file() or find_states(first) or _is_stored(first):
             return True
         return "population" in options and not options["population"] and _has_only_lines(first)
 
@@ -169,13 +168,28 @@ class Assigning:
         return runs
 
 
+def _is_stored(path: Path) -> bool:
+    """Whether a file holds counts as ``censusdp`` stores them."""
+    from ..tabular.containers import PARQUET
+
+    with path.open("rb") as stream:
+        if stream.read(len(PARQUET)) != PARQUET:
+            return False
+    from ..topdown.files.store import read_stored
+
+    return bool(read_stored(path))
+
+
 def _has_only_lines(path: Path) -> bool:
     """Whether a table gives its people as lines of the Census tables, and not as a column."""
     from ..assignment.inputs import POPULATION
-    from ..topdown.catalogue.spellings import Speller
 
     table = next(tabular.read_pieces(tabular.members(path)[0]))
-    return any(map(Speller.of(table.source), table.frame.columns)) and not table.find(*POPULATION)
+    if table.find(*POPULATION):
+        return False
+    from ..topdown.catalogue.spellings import Speller
+
+    return any(map(Speller.of(table.source), table.frame.columns))
 
 
 def _true_outcomes(problem: assignment.Problem) -> list[str]:

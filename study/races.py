@@ -153,6 +153,8 @@ def _stacked(tables: list[Table], columns: list[str]) -> Table:
 
 def _refuse_shared_cells(table: Table, columns: list[str]) -> None:
     """Refuse lines of Census tables that count some of the same people, whichever the product."""
+    if not any(letter.isdigit() for column in columns for letter in column):
+        return  # Every line is numbered, and the catalogue is slow to load.
     from ..topdown.catalogue.spellings import Speller
     from ..topdown.schema import DEMONSTRATION
 

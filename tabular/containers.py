@@ -18,6 +18,9 @@ from .layout import HEAD_ROWS, Row, check_distinct, clean, column_names, find_he
 from .table import Table
 from .text import open_text
 
+PARQUET = b"PAR1"
+"""How a Parquet file begins."""
+
 _PIECE_CELLS = 1 << 23
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ..core import InputError, check_limit
 from ..core.limits import MAX_CELLS, MAX_ROWS
 from .archives import Member, open_unpacked, seekable, zip_members
-from .containers import plain, read_json, read_parquet, read_stata, read_workbook
+from .containers import PARQUET, plain, read_json, read_parquet, read_stata, read_workbook
 from .delimited import read_delimited
 from .layout import Row, clean, table_of_rows, unnamed
 from .table import Table, is_total
@@ -132,7 +132,7 @@ def read_pieces(
     path, rows = str(source if isinstance(source, Member) else Path(source).expanduser()), 0
     with open_unpacked(source, member) as stream:
         start = stream.peek(64)[:64]
-        if start.startswith(b"PAR1"):
+        if start.startswith(PARQUET):
             pieces = read_parquet(seekable(stream), path, max_cells)
         elif _STATA.match(start):
             pieces = read_stata(seekable(stream), path)

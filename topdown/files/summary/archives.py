@@ -8,11 +8,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from ....core import InputError
 from ....tabular.archives import data_members, intact, open_member, open_unpacked
-from ...catalogue.positions import Layout, positions
+
+if TYPE_CHECKING:
+    from ...catalogue.positions import Layout
 
 _BATCH_BYTES = 1 << 18
 HEADER = "geo"
@@ -44,18 +46,24 @@ class StateFiles:
     @property
     def refusal(self) -> str | None:
         """Why files of this name are not read, if they are not."""
+        from ...catalogue.positions import positions
+
         others = positions().refused
         return next((o.cause for o in others if re.fullmatch(o.name, self._named["name"])), None)
 
     @property
     def product(self) -> str | None:
         """``"pl"``, ``"sf1"`` or ``"dhc"``, by the files' extension."""
+        from ...catalogue.positions import positions
+
         layouts, extension = positions().layouts, self._named["extension"]
         return next((layout.product for layout in layouts if extension in layout.extensions), None)
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> "Layout":
         """The layout of the files, or an error that says what else they are."""
+        from ...catalogue.positions import positions
+
         if self.refusal:
             raise InputError(f"{self.name}: {self.refusal}")
         if HEADER not in self.parts:
