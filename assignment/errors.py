@@ -107,7 +107,7 @@ class Disparity:
     def outcome(self, name: str) -> pd.DataFrame:
         """A row an assignee for one outcome: its ``true`` value, and what noise does to it."""
         figures = self._figures(name)
-        columns = {"true": self.problem.outcomes()[name], **figures}
+        columns = {"true": self.problem.true_column(name), **figures}
         if f"{name}_distance" in self.problem.details:
             columns["distance"] = self.problem.details[f"{name}_distance"]
         return self.problem.assignees.assign(**columns)
@@ -124,13 +124,17 @@ class Disparity:
     def summary(self) -> pd.DataFrame:
         """A row an outcome, group and measure, with its ``value`` and Monte Carlo ``se``."""
         sizes = np.bincount(self._codes.ravel(), minlength=len(self._groups))
-        parts = [
-            self._groups.assign(outcome=name, assignees=sizes, measure=measure, value=value, se=se)
-            for name in self._sums
-            for measure, (value, se) in self._measures(name, sizes)
-        ]
-        columns = ["outcome", "by", "group", "assignees", "measure", "value", "se"]
-        return pd.concat(parts, ignore_index=True)[columns]
+        found = [(name, *one) for name in self._sums for one in self._measures(name, sizes)]
+        outcomes, measures, figures = zip(*found, strict=True)
+        values, errors = np.concatenate(figures, axis=1)
+        part, group = np.divmod(np.arange(len(values)), len(sizes))
+        columns = {
+            "outcome": pd.array(outcomes, "str").take(part),
+            **{name: column.array.take(group) for name, column in self._groups.items()},
+            "assignees": sizes[group],
+            "measure": pd.array(measures, "str").take(part),
+        }
+        return pd.DataFrame({**columns, "value": values, "se": errors})
 
     def headlines(self) -> pd.DataFrame:
         """The main measures over all assignees: a row an outcome, and a column a measure."""

@@ -222,11 +222,15 @@ class Problem:
 
     def outcomes(self) -> pd.DataFrame:
         """A row an assignee: labels, counts, true outcomes (blank if undetermined) and details."""
-        columns: dict[str, Any] = dict(self.truth)
+        columns = {name: self.true_column(name) for name in self.truth}
         if self.undetermined is not None:
-            types = {"decision": "boolean", "seats": "Int64", "amount": "float64"}
-            for name, values in self.truth.items():
-                column = pd.Series(values, dtype=types[self.kind(name)])
-                columns[name] = column.mask(self.undetermined)
             columns["undetermined"] = self.undetermined
         return self.assignees.assign(**columns, **self.details)
+
+    def true_column(self, outcome: str) -> Any:
+        """One true outcome, as `outcomes` has it."""
+        if self.undetermined is None:
+            return self.truth[outcome]
+        types = {"decision": "boolean", "seats": "Int64", "amount": "float64"}
+        column = pd.Series(self.truth[outcome], dtype=types[self.kind(outcome)])
+        return column.mask(self.undetermined)

@@ -5,15 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.collections import PathCollection
-from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.path import Path
 from numpy.typing import ArrayLike
 
 from ..core import InputError, as_names, unknown_name
@@ -22,7 +16,6 @@ from ..core.figures import (
     figure_of,
     fitted,
     heading,
-    literal,
     literal_legend,
     new_figure,
     short_ticks,
@@ -33,15 +26,12 @@ from ..tabular import read_table
 from .comparison import suffixed
 from .groups import GroupNames, with_rest
 from .local import local_scores
+from .maps import colour_places
 from .unit_counts import DrawnWarning, LeftOutWarning
 
 _METRO, _MICRO, _NEITHER = "#d1452e", "#2a6fb0", "#8c8c8c"
-_NO_VALUE = "#f6f1df"
-_QUANTILE_SHOWN = 0.995
 _PANELS_ACROSS = 3
 _MOST_COLOURS = 10
-_MOST_DOTS = 1_000  # on a map, as vectors
-_FINEST = 1 / 1500  # of a map's extent: smaller bends in an outline are not drawn
 
 
 def scatter(
@@ -155,24 +145,11 @@ def choropleth(
     numbers = np.asarray(numbers, float)
     if places is not None:
         numbers = np.append(numbers, np.nan)[_rows_of(shown, values, on)]
-    scaled = numbers if scale_to is None else np.asarray(scale_to, float)
-    sizes = np.abs(scaled[np.isfinite(scaled) & (scaled != 0)])
-    reach = np.quantile(sizes, _QUANTILE_SHOWN, method="higher") if len(sizes) else 1.0
-    signed = (scaled < 0).any()
-    colours = colormaps["coolwarm" if signed else "YlOrRd"].with_extremes(bad=_NO_VALUE)
-    scale = ScalarMappable(Normalize(-reach if signed else 0, reach), colours)
-    below, above = (numbers < scale.get_clim()[0]).any(), (numbers > reach).any()
-    extend = ("both" if above else "min") if below else ("max" if above else "neither")
-
     if ax is None:
         figure = new_figure(7.5, 5)
         figure.set_layout_engine("compressed")
         ax = figure.add_subplot()
-    faces = scale.to_rgba(np.ma.masked_invalid(numbers))
-    _draw_shapes(ax, shown.geometry, np.asarray(faces), np.nan_to_num(np.abs(numbers)))
-    bar = ax.figure.colorbar(scale, ax=ax, extend=extend)
-    bar.set_label(wrapped(column, 2, 10), **literal(column))
-    short_ticks(bar.ax.yaxis)
+    colour_places(ax, shown.geometry, numbers, column, scale_to)
     return _titled(ax, title)
 
 
@@ -224,50 +201,3 @@ def _rows_of(places: pd.DataFrame, values: pd.DataFrame, on: str | list[str] | N
     if (rows < 0).all():
         raise InputError(f"no place is in any of the regions: {wanted[0]} is not like {held[0]}")
     return rows
-
-
-def _draw_shapes(axes: Axes, geometry: Any, colours: Any, sizes: Any) -> None:
-    """Draw without geopandas' own plotting, which goes through pyplot."""
-    parts, owner = np.array(geometry.array, dtype=object), np.arange(len(geometry))
-    if not (shapely.get_type_id(parts) == shapely.GeometryType.POINT).all():  # Splitting copies.
-        parts, owner = shapely.get_parts(parts, return_index=True)
-    parts, owner = parts[~shapely.is_empty(parts)], owner[~shapely.is_empty(parts)]
-    if not len(parts):
-        raise InputError("there is nothing to draw: no row has a place")
-    colours = colours[owner]
-    in_degrees = geometry.crs is not None and geometry.crs.is_geographic
-    parts = _with_insets(parts) if in_degrees else parts
-    boxes = shapely.bounds(parts)
-    (west, south), (east, north) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
-    axes.set_aspect(1 / np.cos(np.radians((south + north) / 2)) if in_degrees else 1)
-    areal = shapely.get_dimensions(parts) == 2
-    finest = _FINEST * max(east - west, north - south)
-    paths = [
-        Path.make_compound_path(
-            *(Path(shapely.get_coordinates(ring), closed=True) for ring in shapely.get_rings(part))
-        )
-        for part in shapely.normalize(shapely.simplify(parts[areal], finest))
-    ]
-    many = len(parts) > MOST_VECTORS
-    edges = {"edgecolors": "white", "linewidths": 0.4 if len(parts) < 500 else 0}
-    axes.add_collection(PathCollection(paths, facecolors=colours[areal], rasterized=many, **edges))
-    dots = np.flatnonzero(~areal)
-    dots = dots[np.argsort(sizes[owner[dots]])]  # the largest values on top
-    x, y = boxes[dots].reshape(-1, 2, 2).mean(axis=1).T
-    size = np.clip(30_000 / len(parts), 4, 40)
-    axes.scatter(x, y, s=size, c=colours[dots], linewidths=0, rasterized=len(dots) > _MOST_DOTS)
-    axes.autoscale_view()
-    axes.set_axis_off()
-
-
-def _with_insets(parts: Any) -> Any:
-    """On a map that also has the mainland, move Alaska and Hawaii to below its southwest."""
-    lon, lat = shapely.bounds(parts)[:, :2].T
-    alaska = (lat > 51) & ((lon < -129) | (lon > 172))
-    hawaii = (lat > 18) & (lat < 29) & (lon < -154)
-    parts = parts.copy()
-    parts[alaska] = shapely.transform(parts[alaska], lambda xy: xy - np.where(xy > 0, [360, 0], 0))
-    if ((lon > -125) & (lon < -66) & (lat > 24) & (lat < 50)).any():
-        parts[alaska] = shapely.transform(parts[alaska], lambda xy: xy * [0.25, 0.4] + [-80, 2])
-        parts[hawaii] = shapely.transform(parts[hawaii], lambda xy: xy + np.array([51, 5]))
-    return parts

@@ -1,6 +1,6 @@
 """Language assistance under Section 203 of the Voting Rights Act (52 U.S.C. 10503(b))."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, get_args
@@ -23,7 +23,7 @@ from ...core import (
 )
 from ...geography.states import lack_counties
 from ...tabular import Source
-from ..inputs import AreaKind, area_sums, as_integers, require_labels, tabulated
+from ..inputs import AreaKind, as_integers, require_labels, tabulated
 from ..problem import DisjointCells, Outcomes, Problem, adding
 from .section203_files import (
     NATIONAL_RATES,
@@ -205,17 +205,22 @@ def _tabulate(counts: CountsLike, areas: Membership) -> pd.DataFrame:
         if name != "none"
     }
 
-    def rows(held: Membership, level: str, names: Iterable[str], base: Ints) -> pd.DataFrame:
-        tables = [area_sums(held, citizens=base, **groups[n]).assign(language=n) for n in names]
-        return pd.concat(tables).sort_values("geoid", kind="stable").assign(level=level)
+    def rows(held: Membership, level: str, names: Sequence[str], base: Ints) -> pd.DataFrame:
+        order = held.geoids.argsort(kind="stable")
+        sums = {"citizens": held.sums(base)[order].repeat(len(names))}
+        for count in ("group_citizens", "limited_english", "illiterate"):
+            sums[count] = np.array([held.sums(groups[n][count])[order] for n in names]).T.ravel()
+        languages = pd.array(names, "str").take(np.tile(np.arange(len(names)), len(held)))
+        geoids = held.geoids.take(order.repeat(len(names)))
+        return pd.DataFrame({"geoid": geoids, **sums, "language": languages, "level": level})
 
     citizens = counts.people(citizen)
     if areas.name not in ("county", "mcd"):
         level = "state" if areas.name == "state" else "area"
-        return rows(areas, level, groups, citizens).reset_index(drop=True)
-    tables = [rows(areas, areas.name, groups, citizens)]
+        return rows(areas, level, [*groups], citizens)
+    tables = [rows(areas, areas.name, [*groups], citizens)]
     if len(counties := counts.membership("county").geoids) > 1:
-        states = rows(counts.membership("state"), "state", groups, citizens)
+        states = rows(counts.membership("state"), "state", [*groups], citizens)
         tables.insert(0, states[~states.geoid.isin(_partial_states(counties))])
     native = [name for name in groups if name in _NATIVE_LANGUAGES]
     if native and "aian" in counts.area_kinds:
