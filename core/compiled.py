@@ -1,4 +1,4 @@
-"""The ways in which this project compiles a function."""
+"""The ways in which this project compiles a function. None loads numba before it is called."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,63 +8,57 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _Deferred:
-    """Stands for numba's dispatcher, so that numba is loaded only by a job that runs a kernel."""
+class _Kernel:
+    """Stands for a compiled function, both in Python and in the kernels that call it."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(
+        self, function: F, *, allocates: bool = True, nogil: bool = True, notice: str = ""
+    ) -> None:
         update_wrapper(self, function)
-        self.py_func, self._options = function, options
+        self.py_func: Callable[..., Any] = function
+        self._allocates, self._nogil, self._notice = allocates, nogil, notice
 
     @cached_property
-    def _dispatcher(self) -> Any:
-        import numba
+    def dispatcher(self) -> Any:
+        """What Python calls: the function with all that it calls in turn, cached on disk."""
+        from .linking import compile_whole
 
-        try:
-            return numba.njit(cache=True, **self._options)(self.py_func)
-        except RuntimeError:  # No folder is writable, as in some containers: compile every time.
-            return numba.njit(**self._options)(self.py_func)
+        return compile_whole(self.py_func, self._nogil, self._notice)
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """What another kernel calls."""
+        from .linking import part_type
+
+        if not self._nogil:
+            return self.dispatcher._numba_type_
+        return part_type(self.py_func, self._allocates)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._dispatcher(*arguments, **keywords)
-
-    def __getattr__(self, name: str) -> Any:
-        """Among others ``_numba_type_``, by which one kernel calls another."""
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self._dispatcher, name)
+        return self.dispatcher(*arguments, **keywords)
 
     def __reduce__(self) -> str:
         return self.py_func.__qualname__
 
 
-def _compile(function: F, **options: Any) -> F:
-    options["no_cfunc_wrapper"] = True  # No kernel is passed as a value, so none needs one.
-    return cast(F, _Deferred(function, options))
-
-
 def kernel(function: F) -> F:
     """Compile with numba, cache the result on disk, and release the GIL so that threads scale."""
-    return _compile(function, nogil=True, error_model="numpy")
+    return cast(F, _Kernel(function))
 
 
-def inline_kernel(function: F) -> F:
-    """A ``kernel`` that is pasted into its callers, as each layer compiles all below it again."""
-    return _compile(function, nogil=True, error_model="numpy", inline="always")
+def large_kernel(notice: str) -> Callable[[F], F]:
+    """A ``kernel`` written in lanes, which takes so long to compile that the user is told."""
+    return lambda function: cast(F, _Kernel(function, notice=notice))
 
 
 def lean_kernel(function: F) -> F:
-    """A function for kernels to call that makes no arrays, and so need not count references.
-
-    It is compiled and cached as part of its callers. A call from Python is not compiled.
-    """
-    from numba.extending import register_jitable
-
-    return cast(F, register_jitable(error_model="numpy", _nrt=False)(function))
+    """A ``kernel`` that makes no arrays, and so need not count references."""
+    return cast(F, _Kernel(function, allocates=False))
 
 
 def locked_kernel(function: F) -> F:
     """A compiled function that may call back into Python, and so does not release the GIL."""
-    return _compile(function)
+    return cast(F, _Kernel(function, nogil=False))
 
 
 @contextmanager

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core import InputError, Seed, as_generator, kernel
+from ..core.compiled import lean_kernel
 
 MAX_SD = 1e6
 _REACH = {"gaussian": 9.0, "geometric": 38.0}  # scales beyond which the mass is under 2**-53
@@ -79,17 +80,18 @@ class Noise:
         return np.asarray(weight / (2 * weight.sum() - 1), dtype=np.float64)
 
 
-@kernel
+@lean_kernel
 def quantile(bits: np.uint64, tables: NDArray[np.float64], start: int) -> int:
     """The draw that 64 random bits select from the ``Noise.table`` at ``tables[start:]``."""
     uniform = np.int64(bits >> np.uint64(11)) * 2.0**-53
-    size = int(tables[start + np.int64(bits >> np.uint64(54))])
-    while tables[start + _GUIDE + size] <= uniform:
+    size = int(tables[np.uint64(start) + (bits >> np.uint64(54))])
+    size += tables[np.uint64(start + _GUIDE + size)] <= uniform  # mostly the only step
+    while tables[np.uint64(start + _GUIDE + size)] <= uniform:
         size += 1
     return size * (1 - 2 * int(np.int64(bits & np.uint64(1))))
 
 
-@kernel
+@lean_kernel
 def keyed_bits(key: np.uint64, counter: np.uint64) -> np.uint64:
     """64 random bits that depend on the key and the counter alone (the SplitMix64 stream)."""
     bits = key + counter * np.uint64(0x9E3779B97F4A7C15)

@@ -1,6 +1,5 @@
 """The formulas of docs/mathematics.md, worked by hand or with dense matrices, against the code."""
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,9 +7,9 @@ import pytest
 from censusdp import topdown
 from censusdp.topdown.model.measurement import as_run_key
 from censusdp.topdown.model.pooling import pool
+from censusdp.topdown.solvers import steps
 from censusdp.topdown.solvers.lanes import LANES
-from censusdp.topdown.solvers.newton import _hessian_times
-from censusdp.topdown.solvers.program import Point, Program, Terms, evaluate_dual
+from censusdp.topdown.solvers.program import Links, Point, Program, Terms, evaluate_dual
 
 
 def plan_of_two_levels(cells, **leaf):
@@ -179,17 +178,13 @@ def random_program(rng, kind):
     offsets = np.searchsorted(atom, np.arange(6)).astype(np.int32)
     parent = rng.uniform(4, 16, 0 if kind == "root" else 5)
     state = np.array([0, 1, 1, 2] if kind == "split states" else [], np.int32)
-    return Program(parent, offsets, row.astype(np.int32), terms(5, 6.0), terms(3, 9.0), state)
+    return Program(4, parent, offsets, row.astype(np.int32), terms(5, 6.0), terms(3, 9.0), state)
 
 
-@numba.njit
-def evaluate(point):
-    return evaluate_dual(point)
-
-
-@numba.njit
-def hessian_times(point, movable, direction, image):
-    _hessian_times(point, movable, direction, image)
+def hessian_times(point, direction, image):
+    movable, columns = np.empty(5, np.int32), np.empty(point.counts.size, np.int32)
+    atoms, _ = steps.list_movable(point, movable, columns)
+    steps.hessian_times(point, movable[:atoms], columns, direction, image)
 
 
 def padded(table, value=0.0):
@@ -203,10 +198,11 @@ def compiled(program, dual):
 
     entries = program.offsets.astype(np.uint64), program.entries.astype(np.uint64) * LANES
     point = Point(
-        program.parent, program.state, *entries, np.zeros((5, LANES)), *tables(program.atoms),
-        padded(dual), *tables(program.rows), padded(0 * dual), *np.zeros((3, 5)), np.zeros(LANES),
+        program.parent, program.state, Links(*entries), np.zeros((5, LANES)),
+        *tables(program.atoms), padded(dual), *tables(program.rows), *np.zeros((2, 3, LANES)),
+        *np.zeros((4, 5)), np.zeros(LANES),
     )  # fmt: skip
-    return evaluate(point)[0], point
+    return evaluate_dual(point, True)[0], point
 
 
 def least_lagrangian(program, dual):
@@ -255,8 +251,8 @@ def test_the_dual_its_gradient_and_its_hessian_are_as_written(seed, kind):
         compiled(program, dual + h * direction) for h in (step, -step)
     )
     assert (above - below) / (2 * step) == pytest.approx((point.gradient * padded(direction)).sum())
-    image, movable = padded(direction), np.flatnonzero(point.inv_free >= 0).astype(np.int32)
-    hessian_times(point, movable, padded(direction), image)
+    image = padded(direction)
+    hessian_times(point, padded(direction), image)
     assert image == pytest.approx((before.gradient - after.gradient) / (2 * step), abs=1e-5)
     written = averaged(written_hessian_times(program, x, z, direction))
     assert image == pytest.approx(padded(written))
@@ -272,17 +268,17 @@ def wide_point(members, centre, parent):
     offsets = np.searchsorted(atom, np.arange(atoms + 1)).astype(np.uint64)
     rows = np.ones((len(members), width))
     return Point(
-        parent, np.empty(0, np.int32), offsets, (row * width).astype(np.uint64),
-        *tables(centre), *tables(rows), rows, *np.zeros((3, atoms)), np.zeros(width),
+        parent, np.empty(0, np.int32), Links(offsets, (row * width).astype(np.uint64)),
+        *tables(centre), *tables(rows), rows, rows, *np.zeros((4, atoms)), np.zeros(width),
     )  # fmt: skip
 
 
 def test_the_hessian_of_a_very_wide_family_is_as_written():
     rng, width = np.random.default_rng(0), 70_008  # which ends inside a tile
     point = wide_point(MEMBERS, rng.normal(1, 2, (5, width)), np.full(5, float(width)))
-    evaluate(point)
+    evaluate_dual(point, True)
     direction, image = rng.normal(1, 1, (2, 3, width))
-    hessian_times(point, np.arange(5, dtype=np.int32), direction, image)
+    hessian_times(point, direction, image)
     moves = MEMBERS.T @ direction
     moves -= np.average(moves, axis=1, weights=point.free, keepdims=True)
     assert np.abs(image - direction - MEMBERS @ (point.free * moves)).max() < 1e-9
@@ -295,5 +291,5 @@ def test_the_exact_multiplier_of_a_million_children_is_accepted_despite_rounding
         parent = np.array([(16 - share) * width])
         point = wide_point(np.ones((0, 1)), np.full((1, width), 16.0), parent)
         point.multiplier[0] = share
-        evaluate(point)
+        evaluate_dual(point, True)
         assert point.multiplier[0] == share

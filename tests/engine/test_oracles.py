@@ -35,7 +35,7 @@ def solve_fast(level, key, first, last, support, parent):
         rounded, feasible = round_family(family, fitted, stage.grid, stage.excess, key[0])
     assert converged
     assert feasible
-    return fitted.T, rounded.T
+    return fitted.T[: last - first], rounded.T[: last - first]
 
 
 def solve_held(family, stage, key):
@@ -43,7 +43,7 @@ def solve_held(family, stage, key):
     fits, places = [], []
 
     def rounding(packed, fitted, grid, excess, key):
-        fits.append(fitted)
+        fits.append(fitted[:, : packed.children])
         return round_family(packed, fitted, grid, excess, np.uint64(key))
 
     def packing(family, parts, cells):
@@ -136,6 +136,11 @@ def test_a_wide_tied_family_matches_the_newton_method(families, monkeypatch):
         return True
 
     monkeypatch.setattr(fitting, "minimise_outside", both)
+    monkeypatch.setattr(
+        fitting,
+        "suits_interior_point",
+        lambda program: (program.rows.lower == program.rows.upper).any(),
+    )
     monkeypatch.setattr(fitting, "_fit_pass", fitting._fit_pass.py_func)
     found = families(topdown.synth(6000, 1).at("tract"), "2020-09")
     level, seed, first, last, support, parent = max(found, key=lambda f: f[3] - f[2])
@@ -155,7 +160,7 @@ def test_a_large_family_of_the_dhc_is_factored_and_matches_the_interior_point_me
     gaps = []
 
     def both(program, counts):
-        assert len(plan_factors(program, 8 * counts.shape[1], True).order) > 100
+        assert len(plan_factors(program, counts.shape[1], True).order) > 100
         theirs = counts.copy()
         assert minimise_by_piqp(program, theirs)
         solved = minimise(program, counts)
@@ -182,14 +187,17 @@ def networkx_cost(problem, fitted):
             holders = [other for other in sets if own < other]
             tail = (child, min(holders, key=len)) if holders else "source"
             head = min(own) if len(own) == 1 else (child, own)
-            value, floors = values[list(own)].sum(), sum(floor_of(values[cell]) for cell in own)
+            value, floors = (
+                values[list(own)].sum(),
+                sum(int(floor_of(values[cell])) for cell in own),
+            )
             low, high, weight = floors, floors + len(own), 0
             for row, partition, other in zip(rows, partitions, members, strict=True):
                 weight += int(stage.weight[partition]) * (other == own)
                 if other == own and design.slot[row] >= 0:
                     low = max(low, int(nodes.lower[problem.first + child, design.slot[row]]))
                     high = min(high, int(nodes.upper[problem.first + child, design.slot[row]]))
-            target = target_of(value, stage.grid)
+            target = int(target_of(value, stage.grid))
             costs = [weight * abs(stage.grid * n - target) for n in range(low, high + 1)]
             base += costs[0]
             supply[tail], supply[head] = supply.get(tail, 0) - low, supply.get(head, 0) + low

@@ -1,8 +1,12 @@
-"""Compiled code needs no writable folder."""
+"""Compiling kernels."""
 
+import gc
 import tempfile
 
-from censusdp.core.compiled import kernel
+import numpy as np
+import pytest
+
+from censusdp.core.compiled import kernel, large_kernel, lean_kernel
 
 
 def double(x):
@@ -16,5 +20,38 @@ def test_a_kernel_runs_where_no_cache_can_be_written(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # how numba tries each folder
     compiled = kernel(double)
     assert compiled(21) == 42
-    assert compiled.signatures
-    assert compiled.stats.cache_path is None
+    assert compiled.dispatcher.signatures
+    assert compiled.dispatcher.stats.cache_path is None
+
+
+@lean_kernel
+def ratio(a, b):
+    return a / b
+
+
+@kernel
+def ratios(values, by):
+    if by < 0:
+        raise ValueError("a negative divisor")
+    found = np.empty(len(values))
+    for i in range(len(values)):
+        found[i] = ratio(values[i], by)
+    return found
+
+
+def both(values, by):
+    return ratios(values, by), ratios(values, 0.0), ratio(3, 2)
+
+
+def test_a_large_kernel_says_that_it_compiles_only_when_it_is_not_cached(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    for _ in range(2):
+        compiled = large_kernel("Compiling.")(both)
+        halves, infinite, one = compiled(np.array([1.0, 3.0]), 2)
+        assert (halves.tolist(), infinite.tolist(), one) == ([0.5, 1.5], [np.inf] * 2, 1.5)
+        with pytest.raises(ValueError, match="a negative divisor"):
+            compiled(halves, -1)
+    assert caplog.messages == ["Compiling."]
+    assert gc.isenabled()

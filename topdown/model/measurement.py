@@ -5,9 +5,12 @@ same whether it is made lazily, in full for export, or on another machine.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...core import Floats, Ints32, Seed, as_generator, kernel
+from ...core import Floats, Ints, Ints32, Seed, as_generator, kernel
+from ...core.compiled import lean_kernel
 from ...mechanisms.noise import keyed_bits, quantile
+from ..sparse import Rows
 from .strategy import Design
 from .tree import Nodes
 
@@ -21,7 +24,7 @@ def as_run_key(seed: Seed) -> RunKey:
     return first, second
 
 
-@kernel
+@lean_kernel
 def stream(run_key: RunKey, key: np.uint64) -> np.uint64:
     """The key of a node's random stream in a run."""
     return keyed_bits(keyed_bits(key, run_key[0]), run_key[1])
@@ -41,24 +44,44 @@ def measure(
 
     ``place[row]`` is the position of a row in ``rows``, or negative for every other row.
     """
-    answers = np.zeros((last - first, len(rows)))
-    offsets, cells, counts = nodes.truth
+    answers = np.empty((last - first, len(rows)))
+    kinds, salts = np.empty(len(rows), np.uint32), np.empty(len(rows), np.uint64)
+    for i in range(len(rows)):
+        kinds[i], salts[i] = design.kind[rows[i]], design.salt[rows[i]]
     for node in range(first, last):
+        own = answers[node - first]
         if len(nodes.values):
             for i in range(len(rows)):
-                answers[node - first, i] = nodes.values[node, rows[i]]
-            continue
-        key, noise_class = stream(run_key, nodes.key[node]), nodes.noise_class[node]
-        for i in range(len(rows)):
-            table = design.table[noise_class, design.kind[rows[i]]]
-            if table >= 0:
-                bits = keyed_bits(key, design.salt[rows[i]])
-                answers[node - first, i] = quantile(bits, design.tables, table)
-        for entry in range(offsets[node], offsets[node + 1]):
-            for partition in range(design.row.shape[1]):
-                row = design.row[cells[entry], partition]
-                if row >= len(design.salt):
-                    break
-                if row >= 0 and place[row] >= 0:
-                    answers[node - first, place[row]] += counts[entry]
+                own[i] = nodes.values[node, rows[i]]
+        else:
+            starts = design.table[nodes.noise_class[node]]
+            _draw(stream(run_key, nodes.key[node]), design.tables, starts, kinds, salts, own)
+            _add_truth(design.row, len(design.salt), nodes.truth, node, place, own)
     return answers
+
+
+@lean_kernel
+def _draw(
+    key: np.uint64,
+    tables: Floats,
+    starts: Ints,
+    kinds: NDArray[np.uint32],
+    salts: NDArray[np.uint64],
+    answers: Floats,
+) -> None:
+    for i in range(len(answers)):
+        start = starts[kinds[i]]
+        answers[i] = quantile(keyed_bits(key, salts[i]), tables, start) if start >= 0 else 0
+
+
+@lean_kernel
+def _add_truth(
+    table: Ints32, measured: int, truth: Rows, node: int, place: Ints32, answers: Floats
+) -> None:
+    offsets, cells, counts = truth
+    for entry in range(offsets[node], offsets[node + 1]):
+        for row in table[cells[entry]]:
+            if row >= measured:
+                break
+            if row >= 0 and place[np.uint32(row)] >= 0:
+                answers[np.uint32(place[np.uint32(row)])] += counts[entry]

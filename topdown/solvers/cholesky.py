@@ -8,21 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core import Floats, Ints, Ints32, kernel
+from ...core import Flags, Floats, Ints, Ints32, kernel
 from ...core.compiled import lean_kernel
-from .lanes import LANES, Lanes, get, largest, put
+from .lanes import LANES, Lanes, aligned, get, largest, put
 from .program import Point, Program
 
-_LEAST_ENTRIES, _LEAST_ROW = 4_000, 30  # with fewer in all or in a mean row, the diagonal will do
 _MOST_WORK = 45  # steps for each entry that factoring may take, where a product takes two
 _MOST_ELEMENTS = 3  # of L, for each entry
+_USES = 10  # times that a Newton step goes through the elements, to clear them and to solve
 _LEAST_PIVOT = 1e-9  # of the diagonal: below this, rounding error could make it negative
 
 
 class Factors(NamedTuple):
     """Column ``k`` is ``starts[k]:starts[k + 1]`` of L's elements. Its first holds 1 / D."""
 
-    order: Ints  # [column]: its row of the program; empty if the program is not factored
+    steps: int  # that it takes to factor one lane of children, and to use the factors; or 0
+    in_use: Flags  # one flag, which the solver raises when the diagonal proves too poor
+    order: Ints  # [column]: its row of the program
     starts: Ints
     below: Ints  # [element]: its row of L
     column: Ints  # [element]
@@ -39,8 +41,9 @@ def plan_factors(program: Program, width: int, wanted: bool) -> Factors:
     """The pattern of the factors, or none if they would not repay their cost."""
     none, atoms, entries = np.empty(0, np.int64), len(program.offsets) - 1, program.offsets[-1]
     rows, nothing = len(program.rows.weight), np.empty(0)
-    unused = Factors(none, none, none, none, none, none, none, none, nothing, nothing)
-    if not wanted or entries < max(_LEAST_ENTRIES, _LEAST_ROW * rows):
+    in_use = np.zeros(1, np.bool_)
+    unused = Factors(0, in_use, none, none, none, none, none, none, none, none, nothing, nothing)
+    if not wanted:
         return unused
     offsets = np.zeros(atoms + 1, np.int64)
     owner = np.empty(entries, np.int64)
@@ -83,14 +86,10 @@ def plan_factors(program: Program, width: int, wanted: bool) -> Factors:
     for i in range(len(pairs)):
         pairs[i] = across[pairs[i]]
     values, work = aligned(end * width), aligned(rows * LANES)
-    return Factors(order, starts, below, column, firsts, across, offsets, pairs, values, work)
-
-
-@kernel
-def aligned(size: int) -> Floats:
-    """An empty array that starts where a line of the processor's cache does."""
-    numbers = np.empty(size + LANES)
-    return numbers[-np.int64(numbers.ctypes.data // 8) % LANES :][:size]
+    steps = _MOST_WORK * entries - budget + _USES * end
+    return Factors(
+        steps, in_use, order, starts, below, column, firsts, across, offsets, pairs, values, work
+    )
 
 
 @kernel
@@ -122,7 +121,7 @@ def _degrees(program: Program, ends: Ints, members: Ints) -> Ints:
 @lean_kernel
 def factorize(factors: Factors, point: Point, movable: Ints32) -> None:
     """Factor each child's block of minus the generalized Hessian."""
-    order, starts, below, column, firsts, across, offsets, pairs, _, work = factors
+    _, _, order, starts, below, column, firsts, across, offsets, pairs, _, work = factors
     width = len(point.work)
     for c in range(0, width, LANES):
         values = factors.values[c * len(below) :]

@@ -15,11 +15,13 @@ from ..model.stages import UNFITTED, StageDesign
 from ..model.strategy import Design
 from ..model.tree import UNBOUNDED, Nodes
 from ..sparse import Rows
+from .lanes import LANES, clear, first_lanes, get, put, tables
 
 
 class Family(NamedTuple):
-    """One parent and its children."""
+    """One parent and its children. In the padding of its tables, everything is 0."""
 
+    children: int
     parent: Floats  # [cell]; empty at the root, whose children are free
     offsets: Ints32  # cell s lies in the larger sets ``sets[offsets[s]:offsets[s + 1]]``
     sets: Ints32
@@ -28,9 +30,9 @@ class Family(NamedTuple):
     implied_after: Ints32  # [set]: past this pass, ties on smaller sets hold it
     precision: Floats  # [set, child]: of that pass's measurements together
     answer: Floats  # [set, child]: their weighted mean
-    lower: Ints32  # [set, child]
-    upper: Ints32  # [set, child]
-    weight: Ints  # [set]: in rounding
+    lower: Floats  # [set, child]
+    upper: Floats  # [set, child]
+    weight: Floats  # [set]: in rounding
     nested: Flags  # [set]: whether the rounder sees it
     state: Ints32  # [child]: the parts of a state share a number; empty if none is split
     state_total: Ints  # [child]
@@ -55,9 +57,13 @@ def pose_family(
     count, children = len(size), last - first
     fit_pass = np.full(count, UNFITTED, np.int32)
     implied_after = np.full(count, -1, np.int32)
-    weight, nested = np.zeros(count, np.int64), np.zeros(count, np.bool_)
-    lower = np.zeros((count, children), np.int32)
-    upper = np.full((count, children), UNBOUNDED, np.int32)
+    weight, nested = np.zeros(count), np.zeros(count, np.bool_)
+    own = tables(4, count, children)
+    precision, answer, lower, upper = own[0], own[1], own[2], own[3]
+    clear(own[:3])
+    for i in range(count):
+        for c in range(0, children, LANES):
+            put(upper, i * upper.shape[1] + c, UNBOUNDED * first_lanes(children - c))
     for i in range(len(owner)):
         row, partition, owned = rows[0, i], rows[1, i], owner[i]
         fit_pass[owned] = min(fit_pass[owned], stage.fit_pass[partition])
@@ -70,7 +76,7 @@ def pose_family(
                 lower[owned, c] = max(lower[owned, c], nodes.lower[first + c, slot])
                 upper[owned, c] = min(upper[owned, c], nodes.upper[first + c, slot])
     part, held = _hold(
-        design.row, stage.held, nodes.held, first, support, owner, place, lower, upper
+        design.row, stage.held, nodes.held, first, last, support, owner, place, lower, upper
     )
     # A set is tied once it is fitted, so its measurements in later passes cannot matter.
     wanted, target, used = np.empty(len(owner), np.int32), np.empty(len(owner), np.int32), 0
@@ -81,25 +87,23 @@ def pose_family(
             place[rows[0, i]] = used
             used += 1
     answers = measure(design, nodes, run_key, first, last, wanted[:used], place)
-    precision, answer = np.zeros((count, children)), np.zeros((count, children))
-    inverse = np.empty((design.variance.shape[1], children))
+    inverse, width = tables(1, design.variance.shape[1], children)[0], answer.shape[1]
+    clear(inverse)
     for kind in range(len(inverse)):
         for c in range(children):
             inverse[kind, c] = 1 / design.variance[nodes.noise_class[first + c], kind]
     for i in range(used):
         place[wanted[i]] = -1
-        kind, owned = design.kind[wanted[i]], target[i]
+        kind, owned = np.uint64(design.kind[wanted[i]]), np.uint64(target[i])
         for c in range(children):
             precision[owned, c] += inverse[kind, c]
             answer[owned, c] += inverse[kind, c] * answers[c, i]
-    for owned in range(count):
-        for c in range(children):
-            if precision[owned, c] > 0:
-                answer[owned, c] /= precision[owned, c]
+    for i in range(0, count * width, LANES):
+        put(answer, i, get(answer, i) / (get(precision, i) + (get(precision, i) == 0)))
     split = first if len(held) else last  # held counts settle the states' totals too
     return Family(
-        parent, offsets, sets, size, fit_pass, implied_after, precision, answer, lower, upper,
-        weight, nested, nodes.state[first:split], nodes.state_total[first:split], part, held,
+        children, parent, offsets, sets, size, fit_pass, implied_after, precision, answer, lower,
+        upper, weight, nested, nodes.state[first:split], nodes.state_total[first:split], part, held,
     )  # fmt: skip
 
 
@@ -109,11 +113,12 @@ def _hold(
     partition: int,
     known: Rows,
     first: int,
+    last: int,
     support: Ints32,
     owner: Ints32,
     place: Ints32,
-    lower: Ints32,
-    upper: Ints32,
+    lower: Floats,
+    upper: Floats,
 ) -> tuple[Ints32, Ints32]:
     """Bound each set of the held partition to the known counts. Gives ``part`` and ``held``."""
     part = np.empty(len(support) if partition >= 0 else 0, np.int32)
@@ -124,11 +129,11 @@ def _hold(
         i = owner[place[table[support[s], partition]]]
         if number[i] < 0:
             number[i], held[count], count = count, i, count + 1
-            for c in range(lower.shape[1]):
+            for c in range(last - first):
                 lower[i, c] = upper[i, c] = 0
         part[s] = number[i]
     offsets, cells, counts = known
-    for c in range(lower.shape[1]):
+    for c in range(last - first):
         for entry in range(offsets[first + c], offsets[first + c + 1]):
             i = owner[place[table[cells[entry], partition]]]
             lower[i, c] = upper[i, c] = lower[i, c] + counts[entry]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import Ints, kernel
+from ...core import Floats, Ints, kernel
+from ...core.compiled import large_kernel
 from ...mechanisms.noise import keyed_bits
 from ..model.measurement import RunKey, stream
 from ..model.stages import StageDesign
@@ -14,12 +15,14 @@ from ..model.tree import Nodes, TreeLevel
 from ..sparse import Rows
 from .family import Family, open_cells, pose_family
 from .fitting import fit
+from .lanes import clear, tables
 from .parts import find_parts, pack, put_back, take
 from .rounding import round_family
 from .shrinking import add_guesses
 from .staging import in_stages
 
 SOLVED, UNSETTLED, INFEASIBLE = range(3)
+_NOTICE = "Compiling censusdp's solver. This is done once, and takes about 20 seconds."
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class FastSolver:
         )
 
 
-@kernel
+@large_kernel(_NOTICE)
 def solve_families(
     design: Design,
     stage: StageDesign,
@@ -62,7 +65,7 @@ def solve_families(
     ``held`` is the stage's, or ``None``, and then nothing is compiled for held counts.
     """
     parent_offsets, parent_cells, parent_counts = parents
-    room = 0
+    room = 1  # one spare, since an entry is written before it is known to count
     for f in range(len(starts) - 1):
         children = starts[f + 1] - starts[f]
         for entry in range(parent_offsets[f], parent_offsets[f + 1]):
@@ -78,7 +81,7 @@ def solve_families(
             known = nodes.held[1][nodes.held[0][first] : nodes.held[0][last]]
             support = open_cells(design.row, held, known, support, place)
         parent = np.empty(0 if free else len(support))
-        solution = np.empty((len(support), last - first), np.int64)
+        solution = tables(1, len(support), last - first)[0]
         for s in range(len(parent)):
             parent[s] = solution[s, 0] = parent_counts[parent_offsets[f] + s]
         if len(support) and (free or last - first > 1):
@@ -95,32 +98,32 @@ def solve_families(
                 solution, converged, feasible = solve_parts(family, stage, key)
             status[f] = (SOLVED if converged else UNSETTLED) if feasible else INFEASIBLE
         for c in range(last - first):
-            for s in range(len(support)):
-                if solution[s, c] and status[f] != INFEASIBLE:
-                    cells[end], counts[end] = support[s], solution[s, c]
-                    end += 1
+            for s in range(len(support) if status[f] != INFEASIBLE else 0):
+                cells[np.uint64(end)], counts[np.uint64(end)] = support[s], solution[s, c]
+                end += solution[s, c] > 0
             offsets[first - starts[0] + c + 1] = end
     return (offsets, cells[:end].copy(), counts[:end].copy()), status
 
 
 @kernel
-def solve_parts(family: Family, stage: StageDesign, key: np.uint64) -> tuple[Ints, bool, bool]:
+def solve_parts(family: Family, stage: StageDesign, key: np.uint64) -> tuple[Floats, bool, bool]:
     """A held family's counts [cell, child], whether it converged, and whether it is feasible."""
-    solution = np.zeros((len(family.part), family.lower.shape[1]), np.int64)
+    solution = tables(1, len(family.part), family.children)[0]
+    clear(solution)
     parts, converged, feasible = find_parts(family, solution), True, True
-    whole = np.empty((0, 0))
+    whole = solution
     if stage.coupled and len(parts.cells):
         whole, converged = fit(family)
     for number in range(len(parts.starts) - 1):
         cells = parts.cells[parts.starts[number] : parts.starts[number + 1]]
         packed = pack(family, parts, cells)
         if stage.coupled:
-            fitted, settled = np.empty((len(cells), packed.lower.shape[1])), True
-            take(whole, parts, cells, fitted)
+            fitted, settled = tables(1, len(cells), packed.children)[0], True
+            take(whole, parts, cells, packed.children, fitted)
         else:
             fitted, settled = fit(packed)
         own = keyed_bits(key, np.uint64(number))
         counts, met = round_family(packed, fitted, stage.grid, stage.excess, own)
-        put_back(counts, parts, cells, solution)
+        put_back(counts, parts, cells, packed.children, solution)
         converged, feasible = converged & settled, feasible & met
     return solution, converged, feasible

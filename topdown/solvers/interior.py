@@ -7,12 +7,13 @@ import numba
 import numpy as np
 from scipy.sparse import csc_matrix, diags
 
-from ...core import Floats, kernel
-from ...core.compiled import locked_kernel
+from ...core import Floats
+from ...core.compiled import lean_kernel, locked_kernel
 from ..model.tree import UNBOUNDED
 from .program import Program
 
-_LEAST_CHILDREN, _LEAST_TIES, _LEAST_COUNTS = 32, 4, 3_000  # a program with all these is wide
+# A wide program has so many children, so many tied rows, and so many of the two multiplied.
+_LEAST_CHILDREN, _LEAST_TIES, _LEAST_TIED = 128, 4, 8_000
 _MOST_MEASURED = 0.5  # with weights on more of its movable counts than this, it is far from linear
 _QUICK_ATOMS, _MOST_ATOMS = 1_000, 3_000  # beyond these the factors are slow, or may not fit
 _STEPS = 60  # a cap; about twenty are needed at any size
@@ -20,11 +21,11 @@ _NOBODY = 1e-4  # people: PIQP's absolute tolerance, below which a count is take
 _RELATIVE = 1e-12  # its relative tolerance, so small that the absolute one decides
 
 
-@kernel
+@lean_kernel
 def suits_interior_point(program: Program) -> bool:
     """Whether a program is wide and nearly linear, and has factors small enough to repay it."""
-    terms, (atoms, children) = program.atoms, program.atoms.weight.shape
-    if children < _LEAST_CHILDREN or atoms * children < _LEAST_COUNTS or atoms > _QUICK_ATOMS:
+    terms, atoms, children = program.atoms, len(program.atoms.weight), program.children
+    if children < _LEAST_CHILDREN or atoms > _QUICK_ATOMS:
         return False
     ties, movable, measured = 0, 0, 0
     for j in range(len(program.rows.lower)):
@@ -36,7 +37,7 @@ def suits_interior_point(program: Program) -> bool:
         for c in range(children):
             if terms.lower[a, c] < terms.upper[a, c]:
                 movable, measured = movable + 1, measured + (terms.weight[a, c] > 0)
-    return ties >= _LEAST_TIES and measured < _MOST_MEASURED * movable
+    return ties >= max(_LEAST_TIES, _LEAST_TIED / children) and measured < _MOST_MEASURED * movable
 
 
 @locked_kernel
@@ -56,12 +57,12 @@ def minimise_by_piqp(program: Program, counts: Floats) -> bool:
 
     if len(counts) > _MOST_ATOMS or len(program.state) or not len(program.parent):
         return False
-    equations = _equations(program)
+    equations, counts = _equations(program), counts[:, : program.children]
     weight, target, lower, upper = (
         np.concatenate([atoms, rows])[:, : counts.shape[1]].ravel()
         for atoms, rows in zip(program.atoms, program.rows, strict=True)
     )
-    size, row_count = counts.size, program.rows.weight.size
+    size, row_count = counts.size, len(program.rows.weight) * program.children
     sums = (equations[:, :size] @ counts.ravel())[:row_count]
     values = np.clip(np.concatenate([counts.ravel(), sums]), lower, upper)
     moving, idle = lower < upper, (weight == 0) & (lower < 0) & (upper >= UNBOUNDED)
@@ -70,7 +71,8 @@ def minimise_by_piqp(program: Program, counts: Floats) -> bool:
     moving[size:] &= needed[:row_count]
     if not moving.any():
         return False
-    shortfall = np.concatenate([np.zeros(row_count), program.parent]) - equations @ values
+    # The ties agree with these sums, which may miss the parent's by enough to leave no solution.
+    shortfall = np.concatenate([np.zeros(row_count), counts.sum(axis=1)]) - equations @ values
     weight = weight[moving] / weight[moving].min(initial=np.inf, where=weight[moving] > 0)
     solver = piqp.SparseSolver()
     solver.settings.max_iter = _STEPS
@@ -94,7 +96,8 @@ def minimise_by_piqp(program: Program, counts: Floats) -> bool:
 
 def _equations(program: Program) -> csc_matrix:
     """Each row less its atoms, for each child, and then each atom's sum over the children."""
-    (atoms, children), rows = program.atoms.weight.shape, program.rows.weight.size
+    atoms, children = len(program.atoms.weight), program.children
+    rows = len(program.rows.weight) * children
     child, size = np.arange(children), atoms * children
     atom = np.repeat(np.arange(atoms), np.diff(program.offsets))[:, None] * children + child
     row = program.entries[: program.offsets[-1], None] * children + child

@@ -3,14 +3,20 @@
 Most families have too few children for the compiler to vectorise a loop over them by itself.
 Arithmetic, ``min``, ``max`` and ``abs`` work lane by lane, and a comparison gives 1 or 0 in each.
 LLVM splits the vectors on processors whose own are narrower.
+
+A *table* has a line for each cell or set and a column for each child, padded to whole lanes.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
+
+from ...core import Floats, kernel
+from ...core.compiled import lean_kernel
 
 LANES = 8
 Lanes = Any
@@ -76,12 +82,21 @@ def _choice(sign: str) -> _Build:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(sign, a, b), a, b)
 
 
+def _rounding(name: str) -> _Build:
+    def build(builder: Any, a: Any) -> Any:
+        own, kind = f"llvm.{name}.v{LANES}f64", ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(builder.module.declare_intrinsic(own, fnty=kind), [a])
+
+    return build
+
+
 _OPERATIONS: dict[Any, _Build] = {
     operator.add: _arithmetic("fadd"),
     operator.iadd: _arithmetic("fadd"),
     operator.sub: _arithmetic("fsub"),
     operator.mul: _arithmetic("fmul"),
     operator.truediv: _arithmetic("fdiv"),
+    operator.eq: _comparison("=="),
     operator.lt: _comparison("<"),
     operator.gt: _comparison(">"),
     min: _choice("<"),
@@ -90,6 +105,8 @@ _OPERATIONS: dict[Any, _Build] = {
 for _function, _build in _OPERATIONS.items():
     _lane_by_lane(_function, _build)
 _lane_by_lane(abs, lambda builder, a: _choice(">")(builder, a, builder.fsub(_ZERO, a)), 1)
+_lane_by_lane(np.rint, _rounding("rint"), 1)
+_lane_by_lane(np.floor, _rounding("floor"), 1)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -120,6 +137,34 @@ def _zeros(_: Any) -> Any:
     return _TYPE(), lambda *_: _ZERO
 
 
+def _as_bits(_: Any, lanes: Any) -> Any:
+    """A number whose bit ``i`` says whether lane ``i`` is above zero."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.fcmp_ordered(">", values[0], _ZERO)
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(lanes), lower
+
+
+def _from_bits(_: Any, bits: Any) -> Any:
+    """The lowest bits of a number, as lanes of 1 or 0."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        low, flags = (
+            builder.trunc(values[0], ir.IntType(LANES)),
+            ir.VectorType(ir.IntType(1), LANES),
+        )
+        return builder.select(builder.bitcast(low, flags), _ONE, _ZERO)
+
+    return _TYPE(types.int64), lower
+
+
+def _count_bits(_: Any, bits: Any) -> Any:
+    """How many of a number's 64 bits are set."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
 def _across(build: _Build) -> Callable[[Lanes], float]:
     """The function that combines all the lanes into one number."""
 
@@ -135,4 +180,31 @@ def _across(build: _Build) -> Callable[[Lanes], float]:
 
 
 get, put, zeros = map(_api.intrinsic, (_get, _put, _zeros))
+as_bits, from_bits, count_bits = map(_api.intrinsic, (_as_bits, _from_bits, _count_bits))
 total, largest = _across(_arithmetic("fadd")), _across(_choice(">"))
+
+
+@lean_kernel
+def first_lanes(count: int) -> Lanes:
+    """1 in so many lanes, and 0 in any that are left."""
+    return from_bits((1 << min(count, LANES)) - 1)
+
+
+@lean_kernel
+def clear(table: Floats) -> None:
+    for i in range(0, table.size, LANES):
+        put(table, i, 0)
+
+
+@kernel
+def aligned(size: int) -> Floats:
+    """An empty array that starts where a line of the processor's cache does."""
+    numbers = np.empty(size + LANES)
+    return numbers[-np.int64(numbers.ctypes.data // 8) % LANES :][:size]
+
+
+@kernel
+def tables(count: int, lines: int, children: int) -> Floats:
+    """Some empty tables of one shape."""
+    width = -(-children // LANES) * LANES
+    return aligned(count * lines * width).reshape(count, lines, width)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import Ints, Ints32, kernel
+from ...core import Floats, Ints32, kernel
 from ...core.compiled import lean_kernel
 from .family import Family
+from .lanes import clear, tables
 
 _PACK = 2**13  # counts at which a pack is full, so that its network stays in the processor's cache
 _SPANNING, _UNSEEN = -1, -2
@@ -29,9 +30,9 @@ class Parts(NamedTuple):
 
 
 @kernel
-def find_parts(family: Family, solution: Ints) -> Parts:
+def find_parts(family: Family, solution: Floats) -> Parts:
     """The parts. Those with one cell or one child leave no choice, and go into ``solution``."""
-    cells, count, width = len(family.part), len(family.held), family.lower.shape[1]
+    cells, count, width = len(family.part), len(family.held), family.children
     home = np.full(len(family.size), _UNSEEN, np.int32)
     for s in range(cells):
         home[s] = part = family.part[s]
@@ -54,7 +55,7 @@ def find_parts(family: Family, solution: Ints) -> Parts:
         for rank in range(live[part] if first[part] < 0 else 0):
             c = children[part, rank]
             is_whole = family.held[part] == s
-            solution[s, c] = int(family.lower[s, c] if is_whole else family.parent[s])
+            solution[s, c] = family.lower[s, c] if is_whole else family.parent[s]
     return Parts(home, children, live, listed, starts, np.full(len(home), -1, np.int32))
 
 
@@ -63,7 +64,7 @@ def _arrange(family: Family, live: Ints32) -> tuple[Ints32, Ints32]:
     """Where each part's cells start, or -1, and each pack's, whose parts have like widths."""
     first, starts = np.full(len(live), -1, np.int32), np.zeros(len(live) + 1, np.int32)
     packs, end, width = 0, 0, 2 if len(family.parent) else 1
-    while width < 2 * family.lower.shape[1]:
+    while width < 2 * family.children:
         room = 0
         for part in range(len(live)):
             size = family.size[family.held[part]]
@@ -98,32 +99,35 @@ def pack(family: Family, parts: Parts, cells: Ints32) -> Family:
             own[held], held = parts.number[family.held[family.part[s]]], held + 1
         offsets[new + 1], part[new] = end, held - 1
     source = source[:count]
-    tables, bounds = np.empty((2, count, width)), np.empty((2, count, width), np.int32)
-    for number in range(2):
-        take((family.precision, family.answer)[number], parts, source, tables[number])
-        take((family.lower, family.upper)[number], parts, source, bounds[number])
+    packed, whole = (
+        tables(4, count, width),
+        (family.precision, family.answer, family.lower, family.upper),
+    )
+    for number in range(4):
+        take(whole[number], parts, source, width, packed[number])
     return Family(
-        _chosen(family.parent, cells), offsets, sets, _chosen(family.size, source),
+        width, _chosen(family.parent, cells), offsets, sets, _chosen(family.size, source),
         _chosen(family.fit_pass, source), _chosen(family.implied_after, source),
-        tables[0], tables[1], bounds[0], bounds[1],
+        packed[0], packed[1], packed[2], packed[3],
         _chosen(family.weight, source), _chosen(family.nested, source),
         family.state, family.state_total, part, own[:held],
     )  # fmt: skip
 
 
 @lean_kernel
-def take(table: NDArray[Any], parts: Parts, sets: Ints32, packed: NDArray[Any]) -> None:
+def take(table: Floats, parts: Parts, sets: Ints32, children: int, packed: Floats) -> None:
     """Copy some sets' lines of a family's table [set, child] to a pack's."""
+    clear(packed)
     for new, i in enumerate(sets):
-        for rank in range(packed.shape[1]):
+        for rank in range(children):
             packed[new, rank] = table[i, parts.children[parts.home[i], rank]]
 
 
 @lean_kernel
-def put_back(packed: Ints, parts: Parts, cells: Ints32, solution: Ints) -> None:
+def put_back(packed: Floats, parts: Parts, cells: Ints32, children: int, solution: Floats) -> None:
     """Copy a pack's counts to the family's."""
     for new, s in enumerate(cells):
-        for rank in range(packed.shape[1]):
+        for rank in range(children):
             solution[s, parts.children[parts.home[s], rank]] = packed[new, rank]
 
 

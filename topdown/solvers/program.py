@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from ...core import Floats, Ints32
 from ...core.compiled import lean_kernel
-from .lanes import LANES, Lanes, get, largest, put, total, zeros
+from .lanes import LANES, Lanes, as_bits, clear, get, largest, put, total, zeros
 
 FAR = 1e300  # stands for infinity
+_MEASURED = 0.1  # weighs the error of a row that no bound holds, since others cannot add to it
 _PROJECTION_STEPS = 100  # a cap; a warm start mostly needs one or two
 _EXACT, _ROUNDOFF = 1e-7, 1e-14  # children match their parent to so many people, plus this share,
 _DRIFT = 2e-17  # or this share for each free child, as rounding errors can all lean one way
@@ -23,7 +24,7 @@ _DRIFT = 2e-17  # or this share for each free child, as rounding errors can all 
 class Terms(NamedTuple):
     """A weighted square and a box for each atom or row, and each child.
 
-    The bounds are padded with zeros to a multiple of ``LANES`` children, as a ``Point``'s.
+    The children that pad the tables have no weight. Their atoms are closed and their rows open.
     """
 
     weight: Floats
@@ -35,6 +36,7 @@ class Terms(NamedTuple):
 class Program(NamedTuple):
     """Atom ``a`` lies in the rows ``entries[offsets[a]:offsets[a + 1]]``."""
 
+    children: int
     parent: Floats  # [atom]; empty if the children are free
     offsets: Ints32
     entries: Ints32
@@ -43,16 +45,19 @@ class Program(NamedTuple):
     state: Ints32  # [child]: if states are split, row 0 is averaged over the parts of each
 
 
-class Point(NamedTuple):
-    """The solver's arrays at some dual variables. Weights and centres include the anchors.
+class Links(NamedTuple):
+    """A program's rows of each atom, unsigned to spare each use a check for a negative index."""
 
-    The children are padded to a multiple of ``LANES`` with others that must stay empty.
-    """
+    offsets: NDArray[np.uint64]
+    places: NDArray[np.uint64]  # [entry]: where its row starts in a table of rows
+
+
+class Point(NamedTuple):
+    """The solver's arrays at some dual variables. Weights and centres include the anchors."""
 
     parent: Floats
     state: Ints32
-    offsets: NDArray[np.uint64]  # unsigned, which spares each use a check for a negative index
-    places: NDArray[np.uint64]  # [entry]: where its row starts in a table of rows
+    links: Links
     counts: Floats  # [atom, child]
     lower: Floats
     upper: Floats
@@ -66,47 +71,59 @@ class Point(NamedTuple):
     row_centre: Floats
     curvature: Floats  # ``row_inv_weight`` where the row is inside its box, else 0
     gradient: Floats  # the sum of the row's atoms, less its value
-    multiplier: Floats  # [atom]: the dual variable that makes the children add to the parent
-    inv_free: Floats  # [atom]: 1 / the sum of ``free``; 0 at the root; -1 if the atom is stuck
+    give: Floats  # the sum of ``inv_weight`` over the row's atoms that are not fixed
+    multiplier: Floats  # [atom]: makes its children add to the parent; kept net of the rows' pull
+    inv_slope: Floats  # [atom]: 1 / the sum of ``free``, or 0
+    inv_free: Floats  # [atom]: the same, but 0 at the root, and -1 if the atom is stuck
     mean: Floats  # [atom]: room for the mean move of its children along a direction
     work: Floats  # [child]
 
 
 @lean_kernel
-def evaluate_dual(point: Point) -> tuple[float, float]:
-    """Move the point to its dual variables. Gives the dual's value and its widest gradient."""
+def evaluate_dual(point: Point, anchored: bool) -> tuple[float, float]:
+    """Move the point to its dual variables. Gives the dual's value, and the widest row's error.
+
+    The error is the gradient. Without anchors, a row inside its box is only a measurement that is
+    off by so much, and its error is a share of how far that moves its atoms.
+    """
     objective, squares, widest = _project_atoms(point), zeros(), zeros()
+    average_states(point.state, point.gradient, point.work)
     for i in range(0, point.dual.size, LANES):
         inv_weight, centre = get(point.row_inv_weight, i), get(point.row_centre, i)
         lower, upper = get(point.row_lower, i), get(point.row_upper, i)
-        wanted = centre + get(point.dual, i) * inv_weight
+        wanted, people = centre + get(point.dual, i) * inv_weight, get(point.gradient, i)
         value = min(max(wanted, lower), upper)
-        put(point.curvature, i, (wanted > lower) * (wanted < upper) * inv_weight)
-        put(point.gradient, i, get(point.gradient, i) - value)
+        curvature, gradient = (wanted > lower) * (wanted < upper) * inv_weight, people - value
+        put(point.curvature, i, curvature)
+        put(point.gradient, i, gradient)
         squares += (value - centre) * (value - centre) / inv_weight
-    average_states(point.state, point.gradient, point.work)
-    for i in range(0, point.dual.size, LANES):
-        squares += 2 * get(point.gradient, i) * get(point.dual, i)
-        widest = max(widest, abs(get(point.gradient, i)))
+        squares += 2 * gradient * get(point.dual, i)
+        error = abs(gradient)
+        if not anchored:
+            moved = 1 - curvature / (curvature + get(point.give, i) + 1 / FAR)
+            error = error * max(_MEASURED * moved, curvature == 0)
+        widest = max(max(widest, error), max(lower - people, people - upper))
     return objective + total(squares) / 2, largest(widest)
 
 
 @lean_kernel
 def _project_atoms(point: Point) -> float:
-    """Find each atom's multiplier by Newton steps inside a bracket, starting from its last one.
+    """Find each atom's multiplier by Newton steps inside a bracket.
 
+    The first guess is right if the same children are free as before.
     Leaves the sum of each row's atoms in ``gradient``, and gives the atoms' part of the dual.
     """
     work, width, objective, squares = point.work, len(point.work), 0.0, zeros()
     may_drift = _DRIFT * width > _ROUNDOFF
-    for i in range(0, point.dual.size, LANES):
-        put(point.gradient, i, 0)
+    clear(point.gradient)
     for a in range(len(point.counts)):
+        pull = zeros()
         for c in range(0, width, LANES):
-            put(work, c, sum_of_rows(point, a, point.dual, c))
-        multiplier, low, high = point.multiplier[a], -FAR, FAR
+            put(work, c, sum_of_rows(point.links, a, point.dual, c))
+            pull += get(work, c) * get(point.free, a * width + c)
+        multiplier, low, high = point.multiplier[a] - total(pull) * point.inv_slope[a], -FAR, FAR
         for _ in range(_PROJECTION_STEPS):
-            point.multiplier[a], counts, slopes, free = multiplier, zeros(), zeros(), zeros()
+            tried, counts, slopes, free = multiplier, zeros(), zeros(), zeros()
             for c in range(0, width, LANES):
                 i = a * width + c
                 inv_weight = get(point.inv_weight, i)
@@ -127,16 +144,17 @@ def _project_atoms(point: Point) -> float:
                 if low == -FAR or high == FAR:
                     break
                 multiplier = (low + high) / 2
-        objective += point.multiplier[a] * excess
+        objective, pull = objective + tried * excess, zeros()
         for c in range(0, width, LANES):
             i = a * width + c
             gap = get(point.counts, i) - get(point.centre, i)
             squares += gap * gap / get(point.inv_weight, i)
-            add_to_rows(point, a, point.gradient, c, get(point.counts, i))
-        if len(point.parent):
-            point.inv_free[a] = 1 / slope if total(free) > 1 else -1
-        else:
-            point.inv_free[a] = 0 if slope else -1
+            pull += get(work, c) * get(point.free, i)
+            if as_bits(get(point.counts, i)):
+                add_to_rows(point.links, a, point.gradient, c, get(point.counts, i))
+        inv_slope = point.inv_slope[a] = 1 / slope if slope and len(point.parent) else 0.0
+        point.multiplier[a] = tried + total(pull) * inv_slope
+        point.inv_free[a] = inv_slope if total(free) > min(len(point.parent), 1) else -1
     return objective + total(squares) / 2
 
 
@@ -155,19 +173,29 @@ def _first_free(point: Point, a: int, excess: float) -> float:
 
 
 @lean_kernel
-def sum_of_rows(point: Point, a: int, rows: Floats, c: int) -> Lanes:
+def link(program: Program, top: int, links: Links) -> None:
+    """Fill the links of a program whose first row has the number ``top``."""
+    atoms, width = program.atoms.weight.shape
+    for a in range(atoms + 1):
+        links.offsets[a] = program.offsets[a]
+    for k in range(program.offsets[0], program.offsets[atoms]):
+        links.places[k] = (program.entries[k] - top) * width
+
+
+@lean_kernel
+def sum_of_rows(links: Links, a: int, rows: Floats, c: int) -> Lanes:
     """The sum of the rows that hold an atom, for the children from ``c`` on."""
     found = zeros()
-    for k in range(point.offsets[a], point.offsets[a + 1]):
-        found += get(rows, np.int64(point.places[k]) + c)
+    for k in range(links.offsets[a], links.offsets[a + 1]):
+        found += get(rows, np.int64(links.places[k]) + c)
     return found
 
 
 @lean_kernel
-def add_to_rows(point: Point, a: int, rows: Floats, c: int, amount: Lanes) -> None:
+def add_to_rows(links: Links, a: int, rows: Floats, c: int, amount: Lanes) -> None:
     """Add to each row that holds an atom, for the children from ``c`` on."""
-    for k in range(point.offsets[a], point.offsets[a + 1]):
-        i = np.int64(point.places[k]) + c
+    for k in range(links.offsets[a], links.offsets[a + 1]):
+        i = np.int64(links.places[k]) + c
         put(rows, i, get(rows, i) + amount)
 
 

@@ -207,14 +207,17 @@ def _minimise(objective: Any, constraints: list[Any], ties: list[Any]) -> bool:
     """Solve with the ties at zero, by OSQP at cvxpy's defaults if its polishing step succeeds.
 
     Otherwise OSQP runs to a tighter tolerance. It does not finish some badly conditioned programs,
-    and its own error can leave the ties just infeasible: those go to the interior-point solver
-    Clarabel, with a hair of slack.
+    and its own error can leave the ties just infeasible: those go to the interior-point solvers
+    PIQP and then Clarabel, with a hair of slack.
     """
     import cvxpy as cp
 
     usual, tight = {"solver": cp.OSQP}, {"solver": cp.OSQP, "eps_abs": 1e-6, "eps_rel": 1e-9}
     clarabel = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-10, "tol_gap_rel": 1e-13}
-    for options, slack in ((usual, 0), (tight, 0), (clarabel, 1e-5), (clarabel, 1e-3)):
+    piqp = {"solver": cp.PIQP, "eps_abs": 1e-7, "eps_rel": 1e-13, "eps_duality_gap_rel": 1e-13}
+    piqp |= {"eps_duality_gap_abs": 1e-5}
+    tries = (usual, 0), (tight, 0), (piqp, 1e-5), (clarabel, 1e-5), (clarabel, 1e-3)
+    for options, slack in tries:
         held = [cp.abs(tie) <= slack if slack else tie == 0 for tie in ties]
         problem = cp.Problem(cp.Minimize(objective), constraints + held)
         with warnings.catch_warnings(), suppress(cp.SolverError):

@@ -3,106 +3,117 @@
 See "Controlled rounding" in docs/mathematics.md.
 """
 
+from typing import Any
+
 import numpy as np
 
-from ...core import Floats, Ints, Ints32, kernel
+from ...core import Floats, Ints32, kernel
 from ...core.compiled import lean_kernel
 from ...mechanisms.noise import keyed_bits
 from ..model.tree import UNBOUNDED
 from .family import Family
 from .fitting import set_sums
-from .flow import (
-    CLOSED,
-    FLOOR,
-    FLOW,
-    HEAD,
-    LOWER,
-    TAIL,
-    TARGET,
-    UPPER,
-    WEIGHT,
-    Network,
-    balance,
-    step_cost,
-)
+from .flow import CLOSED, Network, balance, move, step_cost
+from .lanes import LANES, clear, get, put, tables, total, zeros
 
 _FINE = 1024  # fitted values are snapped to this grid, so that rounding error cannot tip a half
 _JITTER = 2.0**-30 / _FINE  # scales 30 random bits to less than that grid, to break ties
 _JITTER_COUNTERS = 2**40  # where its counters start, clear of those that the flow uses
 
 
-@kernel
-def target_of(value: float, grid: int) -> int:
-    """A fitted value in steps of 1 / grid, with halves to even."""
-    return int(np.rint(np.rint(value * _FINE) * (grid / _FINE)))
+@lean_kernel
+def target_of(value: Any, grid: int) -> Any:
+    """A fitted value, or lanes of them, in steps of 1 / grid, with halves to even."""
+    return np.rint(np.rint(value * _FINE) * (grid / _FINE))
 
 
-@kernel
-def floor_of(value: float) -> int:
+@lean_kernel
+def floor_of(value: Any) -> Any:
     """The lower of the two whole numbers that a fitted cell may take."""
-    return int(value + 0.5 / _FINE)
+    return np.floor(value + 0.5 / _FINE)
 
 
 @kernel
 def round_family(
     family: Family, fitted: Floats, grid: int, excess: int, key: np.uint64
-) -> tuple[Ints, bool]:
+) -> tuple[Floats, bool]:
     """The rounded counts [cell, child], and whether they meet every constraint."""
-    cells, children = fitted.shape
     network = build_network(family, fitted, grid, excess)
-    _largest_remainders(network, family, fitted, key)
-    feasible = balance(network, key)
-    counts = np.empty((cells, children), np.int64)
-    for s in range(cells):
-        for c in range(children):
-            counts[s, c] = network.arcs[s * children + c, FLOW]
-    return counts, feasible
+    heap, keys = np.empty(family.children, np.int32), np.empty((2, family.children))
+    _largest_remainders(network, family.parent, fitted, key, heap, keys)
+    return network.flow[: len(fitted)], balance(network, key)
 
 
 @kernel
 def build_network(family: Family, fitted: Floats, grid: int, excess: int) -> Network:
-    """The network with each arc at its own target. The cells' arcs come first, [cell, child].
+    """The network with each arc at its own target.
 
-    Node 0 is the source. Then come the cells, the split states, and each larger set of each child.
+    The cells' arcs come first, and arc ``i`` of a set leads to point ``i``. The next point has the
+    children's totals. It is the source, unless states are split: then each has a point and an arc.
     """
-    cells, children = fitted.shape
-    sums, above = set_sums(family, fitted), _hierarchy(family)
+    (cells, width), sums, above = fitted.shape, set_sums(family, fitted), _hierarchy(family)
+    number, top = _innermost_first(family, above)
     states = len(family.state)
-    base, nodes = np.empty(len(above), np.int64), 1 + cells + states
-    for i in range(cells, len(above)):
-        if family.nested[i]:
-            base[i], nodes = nodes, nodes + children
-    room, arc = nodes - 1 - cells - states + cells * children, 0
-    arcs, aims = np.empty((room, 6), np.int32), np.empty((room, 2), np.int64)
-    for i in range(len(above)):
-        if i >= cells and not family.nested[i]:
-            continue
-        sink = 1 + i if len(family.parent) else 0  # the root's cells drain into the source
-        for c in range(children):
-            if above[i] >= 0:
-                arcs[arc, TAIL] = base[above[i]] + c
-            else:
-                arcs[arc, TAIL] = 1 + cells + family.state[c] if states else 0
-            arcs[arc, HEAD] = base[i] + c if i >= cells else sink
-            lower, upper = family.lower[i, c], family.upper[i, c]
-            arcs[arc, LOWER], arcs[arc, UPPER] = lower, upper
-            target = target_of(sums[i, c], grid)
-            nearest = target if grid == 1 else (target + grid // 2) // grid
-            aims[arc, TARGET], aims[arc, WEIGHT] = target, family.weight[i]
-            arcs[arc, FLOOR] = min(floor_of(sums[i, c]), UNBOUNDED) if i < cells else -1
-            arcs[arc, FLOW] = min(max(nearest, lower), upper)
-            arc += 1
-    surplus = np.zeros(nodes, np.int64)
+    arcs, source = top + states, top + states + 1 if states else top
+    own, surplus = tables(7, arcs, width), tables(1, source + 1, width)[0]
+    ends, shared = np.empty(2 * arcs, np.int32), np.zeros(source + 1, np.bool_)
+    network = Network(
+        ends, shared, surplus, grid, np.zeros(arcs), np.zeros(arcs),
+        own[0], own[1], own[2], own[3], own[4], own[5], own[6],
+    )  # fmt: skip
+    clear(surplus)
+    for i in range(len(number)):
+        arc = number[i]
+        if arc >= 0:
+            drains = i < cells and not len(family.parent)  # as the root's cells do, to the source
+            ends[2 * arc] = source if drains else arc
+            ends[2 * arc + 1] = number[above[i]] if above[i] >= 0 else top
+            network.weight[arc], network.excess[arc] = family.weight[i], excess * (i < cells)
+            _aim(network, arc, sums, family.lower, family.upper, i)
+    shared[source] = True
     for s in range(len(family.parent)):
-        surplus[0] += int(family.parent[s])
-        surplus[1 + s] = -int(family.parent[s])
-    totals = np.zeros(states, np.int64)
-    for c in range(states):
-        totals[family.state[c]] = family.state_total[c]
-    for state in range(states):
-        surplus[0] -= totals[state]
-        surplus[1 + cells + state] = totals[state]
-    return Network(arcs, aims, surplus, np.zeros(nodes, np.int64), grid, excess)
+        shared[s], surplus[s, 0] = True, -family.parent[s]
+        surplus[source, 0] += family.parent[s]
+    if states:
+        _add_states(network, family, fitted, top, tables(3, 1, width))
+    return network
+
+
+@lean_kernel
+def _aim(network: Network, arc: int, sums: Floats, lower: Floats, upper: Floats, i: int) -> None:
+    """Give an arc the target and bounds that are in line ``i`` of some tables."""
+    width, grid = sums.shape[1], network.grid
+    weight, excess = network.weight[arc], network.excess[arc]
+    for c in range(0, width, LANES):
+        place, value = arc * width + c, get(sums, i * width + c)
+        low, high = get(lower, i * width + c), get(upper, i * width + c)
+        target, floor = target_of(value, grid), floor_of(value)
+        flow = min(max(np.floor((target + grid // 2) * (1 / grid)), low), high)
+        put(network.target, place, target)
+        put(network.floor, place, floor)
+        put(network.lower, place, low)
+        put(network.upper, place, high)
+        put(network.flow, place, flow)
+        rise = step_cost(weight, excess, grid, target, floor, low, high, flow)
+        fall = 0 - step_cost(weight, excess, grid, target, floor, low, high, flow - 1)
+        put(network.rise, place, rise)
+        put(network.fall, place, fall)
+
+
+@lean_kernel
+def _add_states(network: Network, family: Family, fitted: Floats, top: int, line: Floats) -> None:
+    """Each state supplies its total, along an arc that is open to its own parts alone."""
+    for state in range(len(family.state)):
+        arc, point = top + state, top + 1 + state
+        clear(line)
+        for c in range(len(family.state)):
+            if family.state[c] == state:
+                network.surplus[point, 0], line[2, 0, c] = family.state_total[c], UNBOUNDED
+                for s in range(len(fitted)):
+                    line[0, 0, c] += fitted[s, c]
+        network.surplus[-1, 0] -= network.surplus[point, 0]
+        network.ends[2 * arc], network.ends[2 * arc + 1], network.shared[point] = top, point, True
+        _aim(network, arc, line[0], line[1], line[2], 0)
 
 
 @kernel
@@ -124,40 +135,60 @@ def _hierarchy(family: Family) -> Ints32:
 
 
 @kernel
-def _largest_remainders(network: Network, family: Family, fitted: Floats, key: np.uint64) -> None:
+def _innermost_first(family: Family, above: Ints32) -> tuple[Ints32, int]:
+    """A number for each cell and nested set, above those of all within it; and their count."""
+    cells = count = len(family.offsets) - 1
+    number, inside = np.full(len(above), -1, np.int32), np.zeros(len(above), np.int32)
+    for i in range(len(above)):
+        if above[i] >= 0:
+            inside[above[i]] += 1
+    for s in range(cells):
+        number[s], outer = s, above[s]
+        while outer >= 0:
+            inside[outer] -= 1
+            if inside[outer]:
+                break
+            number[outer], count, outer = count, count + 1, above[outer]
+    return number, count
+
+
+@lean_kernel
+def _largest_remainders(
+    network: Network, parent: Floats, fitted: Floats, key: np.uint64, heap: Ints32, keys: Floats
+) -> None:
     """Make each cell add to the parent by moving the children that are nearest to moving.
 
     The cell's potential becomes the cost of the last move, under which all its arcs are optimal.
     """
-    arcs, children = network.arcs, fitted.shape[1]
-    cost, remainder, heap = np.empty(children, np.int64), np.empty(children), np.arange(children)
-    for s in range(len(family.parent)):
-        first, short = s * children, int(family.parent[s])
-        for c in range(children):
-            short -= arcs[first + c, FLOW]
+    flow, width, cost, remainder = network.flow, fitted.shape[1], keys[0], keys[1]
+    for s in range(len(parent)):
+        first, people, potential = s * width, zeros(), 0.0
+        for i in range(first, first + width, LANES):
+            people += get(flow, i)
+        short = int(parent[s] - total(people))
         if not short:
             continue
-        sign = 1 if short > 0 else -1
-        for c in range(children):
-            heap[c] = c
+        sign, costs = (1, network.rise) if short > 0 else (-1, network.fall)
+        for c in range(len(heap)):
             bits = keyed_bits(key, np.uint64(_JITTER_COUNTERS + first + c)) >> np.uint64(34)
-            remainder[c] = sign * (fitted[s, c] - arcs[first + c, FLOW]) + np.int64(bits) * _JITTER
-            cost[c] = sign * step_cost(network, first + c, arcs[first + c, FLOW] + min(sign, 0))
-        for place in range(children // 2 - 1, -1, -1):
+            heap[c], cost[c] = c, costs[s, c]
+            remainder[c] = sign * (fitted[s, c] - flow[s, c]) + np.int64(bits) * _JITTER
+        for place in range(len(heap) // 2 - 1, -1, -1):
             _sift(heap, place, cost, remainder)
         for _ in range(abs(short)):
-            c = heap[0]
-            if cost[0] == CLOSED:
+            if cost[0] >= CLOSED:
                 break
-            arcs[first + c, FLOW] += sign
-            network.potential[1 + s] = sign * cost[0]
-            remainder[0] -= 1
-            cost[0] = sign * step_cost(network, first + c, arcs[first + c, FLOW] + min(sign, 0))
+            potential = sign * cost[0]
+            move(network, s, heap[0], sign)
+            cost[0], remainder[0] = costs[s, heap[0]], remainder[0] - 1
             _sift(heap, 0, cost, remainder)
+        for i in range(first, first + width, LANES):
+            put(network.rise, i, get(network.rise, i) - potential)
+            put(network.fall, i, get(network.fall, i) + potential)
 
 
 @lean_kernel
-def _sift(heap: Ints, place: int, cost: Ints, remainder: Floats) -> None:
+def _sift(heap: Ints32, place: int, cost: Floats, remainder: Floats) -> None:
     """Let a child sink in a heap whose top has the least cost, and then the largest remainder.
 
     Costs and remainders move with their children, so that those compared lie side by side.

@@ -3,7 +3,8 @@
 See "The shrunk estimator" in docs/mathematics.md. The constants were chosen on Rhode Island.
 """
 
-from ...core import Floats, kernel
+from ...core import Floats
+from ...core.compiled import lean_kernel
 from .family import Family
 
 # The four parts of a guess's variance.
@@ -13,13 +14,13 @@ _SPREAD = 0.3  # of the guess, as a standard deviation: real differences between
 _MISFIT = 0.5  # of its squared distance from the first fit: lets go of a child that differs
 
 
-@kernel
+@lean_kernel
 def add_guesses(family: Family, fitted: Floats) -> None:
     """Merge the guesses into the family's measurements of single cells."""
     everyone = 0.0
     for s in range(len(family.parent)):
         everyone += family.parent[s]
-    for c in range(fitted.shape[1]):
+    for c in range(family.children):
         total = 0.0
         for s in range(len(family.parent)):
             total += fitted[s, c]

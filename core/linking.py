@@ -1,0 +1,107 @@
+"""Compiling a kernel and all that it calls as one program.
+
+Left alone, numba optimises each function and makes machine code for it, and then does both again
+in every function above it. Here a called function is only translated, and the kernel that Python
+calls is optimised once.
+"""
+
+import gc
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba.core import codegen, compiler, registry, types
+from numba.core.typing.templates import AbstractTemplate
+
+_numba: Any = numba
+
+
+class _Large(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code whose loops are short, and vectorised by hand.
+
+    Unrolling them or vectorising them again would make it slower, to compile and to run.
+    """
+
+    def _optimize_final_module(self) -> None:
+        tuning = binding.create_pipeline_tuning_options(speed_level=3)
+        tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
+
+
+class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that is linked into its callers, and never runs by itself."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def compile_whole(function: Callable[..., Any], nogil: bool, notice: str) -> Any:
+    """numba's dispatcher of a function. A large one has a ``notice``, logged when it compiles."""
+
+    class Compiler(compiler.Compiler):  # type: ignore[misc]
+        def compile_extra(self, function: Any) -> Any:
+            collecting = gc.isenabled()
+            gc.disable()  # Compiling makes millions of objects, and few of them are garbage.
+            try:
+                return super().compile_extra(function)
+            finally:
+                if collecting:
+                    gc.enable()
+
+        def define_pipelines(self) -> Any:
+            if notice:
+                logging.getLogger("censusdp").warning(notice)
+                self.state.library = _Large(self.state.targetctx.codegen(), function.__qualname__)
+                self.state.library.enable_object_caching()
+            return super().define_pipelines()
+
+    dispatcher = _numba.njit(
+        nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=Compiler
+    )(function)
+    with suppress(RuntimeError):  # No folder is writable, as in some containers.
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+def part_type(function: Callable[..., Any], allocates: bool) -> Any:
+    """The type under which compiled code calls a function, with its arguments by position."""
+    target = registry.cpu_target
+    context = target.target_context
+
+    @cache
+    def translated(arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.nrt, flags.error_model = allocates, "numpy"
+        library = _Part(context.codegen(), function.__qualname__)
+        return compiler.compile_extra(
+            target.typing_context, context, function, arguments, None, flags, {}, library
+        )
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, arguments: Any, _: Any) -> Any:
+            return translated(tuple(map(types.unliteral, arguments))).signature
+
+    def call(caller: Any, builder: Any, signature: Any, values: Any) -> Any:
+        part = translated(signature.args)
+        caller.add_linking_libs([part.library])
+        return caller.call_internal(builder, part.fndesc, signature, values)
+
+    _numba.extending.lower_builtin(function, types.VarArg(types.Any))(call)
+    context.refresh()
+    return types.Function(Template)
