@@ -32,13 +32,18 @@ def cli():
 
 
 @pytest.fixture(scope="session")
-def alike():
+def figure():
+    """The pattern of a number in printed text, such as -7, 1,204.5 or 1e-10."""
+    return re.compile(r"-?\d(?:[\d,.]*\d)?(?:e[-+]\d+)?")
+
+
+@pytest.fixture(scope="session")
+def alike(figure):
     """Whether two outputs of a seeded simulation differ only as two processors' would.
 
     Processors add floats in different orders, so a few near-ties are rounded the other way. The
     words must be the same, and most figures within a twentieth.
     """
-    figure = re.compile(r"-?\d(?:[\d,.]*\d)?(?:e[-+]\d+)?")
 
     def gap(first, second):
         if first == second:

@@ -10,6 +10,7 @@ import io
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -37,7 +38,6 @@ EXAMPLE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 COMMAND = re.compile(r"^\$ (?P<line>(.*\\\n)*.*)\n(?P<shown>((?!\$ ).*\n)*)", re.MULTILINE)
-FIGURE = re.compile(r"-?\d(?:[\d,.]*\d)?")
 SIMULATES = re.compile(
     r"topdown\.run|Simulation|study\.\w+\(|post_process|--topdown"
     r"|censusdp (run|study|demo|budget|intervals|postprocess|microdata)|microdata\.\w+\("
@@ -52,13 +52,13 @@ def pages(paths):
     return pytest.mark.parametrize("page", paths, ids=lambda p: p.relative_to(ROOT).as_posix())
 
 
-def to_show(printed, shown):
+def to_show(printed, shown, figure):
     """What a page should show: what it does, if that is true. "..." stands for any text."""
     printed = "".join(f"{line.rstrip()}\n" for line in printed.rstrip().splitlines())
     if re.fullmatch(".*".join(map(re.escape, shown.split("..."))), printed, re.DOTALL):
         return shown
     kept = re.split(r"(?<!\d)\.\.\.", shown)
-    parts = (FIGURE.pattern.join(map(re.escape, FIGURE.split(part))) for part in kept)
+    parts = (figure.pattern.join(map(re.escape, figure.split(part))) for part in kept)
     if found := re.fullmatch(".*?".join(f"({part})" for part in parts), printed, re.DOTALL):
         printed = "...".join(found.groups())  # Only figures differ, so the same text is left out.
     for pattern, mark in UNSTEADY:
@@ -84,12 +84,13 @@ def run_command(line, cli):
     return printed
 
 
-def with_true_outputs(text, name, cli):
+def with_true_outputs(text, name, cli, figure):
     """Run a page's examples from top to bottom, and give the page with what they print."""
     namespace = {"__name__": "__main__"}
 
     def command(found):
-        return f"$ {found['line']}\n{to_show(run_command(found['line'], cli), found['shown'])}"
+        shown = to_show(run_command(found["line"], cli), found["shown"], figure)
+        return f"$ {found['line']}\n{shown}"
 
     def example(found):
         language, code = found["language"], found["code"]
@@ -101,7 +102,7 @@ def with_true_outputs(text, name, cli):
         above = "\n" * text.count("\n", 0, found.start("code"))
         with redirect_stdout(io.StringIO()) as printed:
             exec(compile(above + code, name, "exec", dont_inherit=True), namespace)
-        shown = to_show(printed.getvalue(), found["shown"] or "")
+        shown = to_show(printed.getvalue(), found["shown"] or "", figure)
         return f"```python\n{code}```\n" + (f"\n```text\n{shown}```\n" if shown else "")
 
     return EXAMPLE.sub(example, text)
@@ -116,11 +117,21 @@ def scratch(tmp_path, monkeypatch):
         yield
 
 
+@pytest.fixture
+def rhode_island(data, tmp_path_factory, monkeypatch):
+    """A cache that holds the state's file of 2010, so that an example need not download it."""
+    cache = tmp_path_factory.mktemp("cache")
+    shutil.copy(data / "census" / "ri2010.pl.zip", cache)
+    monkeypatch.setenv("CENSUSDP_CACHE", str(cache))
+
+
 @pages([page for page in MANUAL if EXAMPLE.search(page.read_text(encoding="utf-8"))])
-def test_examples_print_what_the_page_shows(page, cli, scratch, alike):
+def test_examples_print_what_the_page_shows(page, cli, scratch, figure, alike, request):
     text = page.read_text(encoding="utf-8")
     assert not re.search(r"^ +```(python|console)", text, re.MULTILINE), "indented, so not run"
-    true = with_true_outputs(text, page, cli)
+    if any('read("RI", year=2010)' in found["code"] for found in EXAMPLE.finditer(text)):
+        request.getfixturevalue("rhode_island")
+    true = with_true_outputs(text, page, cli, figure)
     if os.environ.get("CENSUSDP_REWRITE"):
         page.write_text(true, encoding="utf-8")
         return
@@ -132,11 +143,12 @@ def test_examples_print_what_the_page_shows(page, cli, scratch, alike):
             assert shown[0] == printed[0], advice
 
 
-def test_an_output_that_is_cut_short_stays_so_when_a_figure_changes():
+def test_an_output_that_is_cut_short_stays_so_when_a_figure_changes(figure):
     shown = "Rho falls to 0.75. ...\nWrote 2 files.\n"
     printed = "Rho falls to 0.8. It is 86% as good.\nMore.\nWrote 2 files.\n"
-    assert to_show(printed, shown) == shown.replace("0.75", "0.8")
-    assert to_show(printed.replace("falls", "rises"), shown) == printed.replace("falls", "rises")
+    assert to_show(printed, shown, figure) == shown.replace("0.75", "0.8")
+    reworded = printed.replace("falls", "rises")
+    assert to_show(reworded, shown, figure) == reworded
 
 
 def test_only_a_few_figures_of_a_simulation_may_differ(alike):
@@ -161,8 +173,8 @@ def test_only_a_few_figures_of_a_simulation_may_differ(alike):
         ),
     ],
 )
-def test_a_missing_or_stale_output_is_noticed(stale, true, cli):
-    found = with_true_outputs(stale, "page", cli)
+def test_a_missing_or_stale_output_is_noticed(stale, true, cli, figure):
+    found = with_true_outputs(stale, "page", cli, figure)
     assert found != stale
     assert found.startswith(true)
 
