@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from ..core import Flags, InputError, Ints, Routine
 from ..geography import Spine
@@ -14,6 +13,7 @@ from .areas import coverage, off_spine
 from .conformance import conform
 from .counts import Counts, as_counts
 from .schema import Attribute, Schema
+from .selection import on_leaves, only_leaves
 
 _NOISE_IN_A_TOTAL = 100
 _LIKELY_GAP = 0.02
@@ -70,8 +70,7 @@ def align(truth: Counts, private: Counts, *, totals_only: bool = False) -> Pair:
         covered, remarks = _shared_territory(spine, totals, listed)
         _require_same_map(spine, totals * covered, listed)
         notes += remarks
-        if not covered.all():
-            both = [_within(counts, covered) for counts in both]
+        both = [only_leaves(counts, covered) for counts in both]
     return Pair(both[0], both[1].without_confidential(), tuple(notes))
 
 
@@ -153,28 +152,13 @@ def _merged_areas(sides: list[tuple[pd.DataFrame, Ints]], spine: Spine) -> pd.Da
     return pd.DataFrame(columns, copy=False) if columns else None
 
 
-def _spread(counts: Counts, rows: Ints, spine: Spine, areas: pd.DataFrame | None) -> Counts:
+def _spread(counts: Counts, at: Ints, spine: Spine, areas: pd.DataFrame | None) -> Counts:
     """The counts with their leaves at these rising positions of a spine, and the rest empty."""
-    histogram, units, size = counts.histogram, counts.units, len(spine.leaves)
-    if len(rows) < size:
-        offsets = np.zeros(size + 1, histogram.indptr.dtype)
-        offsets[rows + 1] = histogram.indptr[1:]
-        parts = histogram.data, histogram.indices, np.maximum.accumulate(offsets)
-        histogram = csr_array(parts, (size, counts.schema.size))
-        if counts.units is not None:
-            units = np.zeros((size, counts.units.shape[1]), np.int32)
-            units[rows] = counts.units
-    return replace(counts, spine=spine, histogram=histogram, units=units, areas=areas)
-
-
-def _within(counts: Counts, kept: Flags) -> Counts:
-    return replace(
-        counts,
-        spine=Spine.from_geoids(counts.spine.leaves[kept], counts.spine.levels),
-        histogram=counts.histogram[kept],
-        units=None if counts.units is None else counts.units[kept],
-        areas=None if counts.areas is None else counts.areas[kept].reset_index(drop=True),
-    )
+    if len(at) < len(spine.leaves):
+        rows = np.full(len(spine.leaves), -1)
+        rows[at] = np.arange(len(at))
+        counts = on_leaves(replace(counts, areas=None), spine, rows)
+    return replace(counts, spine=spine, areas=areas)
 
 
 def _shared_territory(spine: Spine, totals: Ints, listed: Flags) -> tuple[Flags, list[str]]:

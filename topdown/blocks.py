@@ -8,15 +8,15 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import coo_array, csr_array, vstack
 
 from ..core import Floats, Ints, Ints32, Seed
 from ..geography import Spine
 from .counts import Counts
 from .imputation import generator
-from .model.spine import COLLAPSED, SHAPING, is_collapsed
+from .model.spine import COLLAPSED, is_collapsed
 from .schema import HHGQ, HOUSING
+from .siblings import shaping_areas
 
 # The nation in 2010: the people of an inhabited block, and its housing units.
 _PEOPLE, _HOUSING = 50, 21
@@ -66,8 +66,8 @@ def in_blocks(counts: Counts, wanted: Spine, seed: Seed) -> Counts:
     is_new = is_split[parent] | (not has_blocks)
     endings = np.strings.zfill(np.arange(sizes.max()).astype("S3"), 3)
     codes[is_new] = codes[is_new].astype("S12") + endings[number[is_new]]
-    areas = pd.DataFrame(counts.areas, pd.RangeIndex(len(leaves))).filter(SHAPING).take(parent)
-    areas = areas.reset_index(drop=True).assign(**{COLLAPSED: (is_larger & ~near)[parent]})
+    areas = shaping_areas(counts).take(parent).reset_index(drop=True)
+    areas = areas.assign(**{COLLAPSED: (is_larger & ~near)[parent]})
     if units is not None:
         units = _units(units, people[:, 0], histogram @ (kind == 0), parent, first)
     spine = Spine.from_geoids(codes)

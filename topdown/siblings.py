@@ -21,6 +21,7 @@ from .imputation import is_built_in
 from .model.spine import COLLAPSED, SHAPING, is_collapsed, is_tribal
 from .provenance import ADULTS, MINORS
 from .schema import HOUSING
+from .selection import on_leaves
 from .sparse import summed
 
 # Fewer adults, and fewer housing units, for each resident than any state has had since 2010.
@@ -126,15 +127,9 @@ def real_siblings(counts: Counts, state: Counts) -> tuple[Counts, set[str]]:
         _require_filled(state, rows[rows >= 0], people[rows >= 0], counts.levels[-1])
     if not others.any():
         return counts, set()
-    siblings = replace(
-        state,
-        spine=Spine.from_geoids(padded(state.spine.leaves[others], leaves)),
-        histogram=state.histogram[others],
-        units=None if state.units is None else state.units[others],
-        areas=_shaping(state)[others]
-        .reset_index(drop=True)
-        .assign(**{COLLAPSED: level != counts.levels[-1]}),
-    )
+    areas = shaping_areas(state).assign(**{COLLAPSED: level != counts.levels[-1]})
+    spine = Spine.from_geoids(padded(state.spine.leaves[others], leaves))
+    siblings = on_leaves(replace(state, areas=areas), spine, np.flatnonzero(others))
     return side_by_side(counts, siblings), set(siblings.spine.geoids("state"))
 
 
@@ -148,7 +143,7 @@ def side_by_side(counts: Counts, others: Counts) -> Counts:
         theirs = np.zeros((len(others.spine.leaves), counts.units.shape[1]), np.int32)
         is_alike = others.units is not None and others.units.shape == theirs.shape
         units = np.concatenate([counts.units, others.units if is_alike else theirs])[order]
-    areas = join_areas([_shaping(part) for part in both]).iloc[order].reset_index(drop=True)
+    areas = join_areas([shaping_areas(part) for part in both]).iloc[order].reset_index(drop=True)
     areas[COLLAPSED] = np.concatenate([is_collapsed(part) for part in both])[order]
     histogram = csr_array(vstack([part.histogram for part in both], format="csr"))[order]
     spine = Spine.from_geoids(leaves[order])
@@ -172,7 +167,7 @@ def collapsed(counts: Counts, wanted: Codes) -> Counts:
     order = np.argsort(heads[unit], kind="stable")
     starts = run_starts(heads[unit][order])
     heads, units = order[starts[:-1]], counts.units
-    areas = _shaping(counts).iloc[heads].reset_index(drop=True)
+    areas = shaping_areas(counts).iloc[heads].reset_index(drop=True)
     areas[COLLAPSED] = is_collapsed(counts)[heads] | (np.diff(starts) > 1)
     histogram = summed(counts.histogram[order], starts)
     return replace(
@@ -184,14 +179,15 @@ def collapsed(counts: Counts, wanted: Codes) -> Counts:
     )
 
 
-def _shaping(counts: Counts) -> pd.DataFrame:
+def shaping_areas(counts: Counts) -> pd.DataFrame:
+    """The columns of ``areas`` that may shape a spine, with a row for each leaf."""
     rows = pd.RangeIndex(len(counts.spine.leaves))
     return pd.DataFrame(index=rows) if counts.areas is None else counts.areas.filter(SHAPING)
 
 
 def _in_areas_of(state: Counts, counts: Counts, rows: Ints) -> Counts:
     """The counts in the state's areas. A leaf that it lacks keeps its own."""
-    theirs, ours = _shaping(state), _shaping(counts)
+    theirs, ours = shaping_areas(state), shaping_areas(counts)
     both = join_areas([theirs, ours.filter(theirs.columns)])
     picked = both.iloc[np.where(rows < 0, len(theirs) + np.arange(len(rows)), rows)]
     columns = {str(name): column for name, column in picked.reset_index(drop=True).items()}

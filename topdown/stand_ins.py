@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import coo_array, csr_array, diags_array
 
 from ..core import Codes, Flags, Floats, InputError, Ints, Seed
@@ -21,11 +20,11 @@ from .composition import reference_weights
 from .conformance import conform, structural_zeros
 from .counts import Counts
 from .imputation import census_schema, fill, generator, is_built_in
-from .model.spine import COLLAPSED, MCD_STATES, SHAPING, is_collapsed
+from .model.spine import COLLAPSED, MCD_STATES, is_collapsed
 from .plan import Plan
 from .provenance import ADULTS, HOUSEHOLDS, Inferred
 from .schema import HOUSING, Schema
-from .siblings import padded, state_names
+from .siblings import padded, shaping_areas, state_names
 
 # The nation in 2010: adults and housing units for each resident, and the people of a tract and of a
 # block group.
@@ -91,8 +90,8 @@ def stand_ins(
     stand_in = Spine.from_geoids(padded(codes, spine.leaves))
     drawn, added = (np.array([own.get(code, 0) for code in codes]) for own in (sizes, odd))
     histogram = _people(stand_in, drawn, added, counts.schema, plan, seed, quarters)
-    areas = pd.DataFrame() if counts.areas is None else counts.areas.filter(SHAPING)
-    areas = areas.reset_index(drop=True).reindex([beside.get(code, -1) for code in codes])
+    areas = shaping_areas(counts).reset_index(drop=True)
+    areas = areas.reindex([beside.get(code, -1) for code in codes])
     areas = areas.reset_index(drop=True).assign(**{COLLAPSED: np.strings.str_len(codes) < 15})
     note = _note(states, max(widths, default=5), spine.levels[-1])
     return Counts(counts.schema, stand_in, histogram, areas=areas).assuming(note).inferring(*facts)

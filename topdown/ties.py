@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import coo_array, csr_array, vstack
 
 from ..core import Flags, InputError, Ints, Seed, as_text
@@ -16,6 +15,7 @@ from .model.preparation import Prepared, prepare
 from .plan import Plan
 from .provenance import HOUSEHOLDS, Inferred, detail_of
 from .schema import HHGQ, Schema
+from .selection import on_leaves, only_leaves
 from .siblings import holders, positions, state_names
 from .sparse import row_runs, summed
 from .stand_ins import FEWEST
@@ -52,7 +52,7 @@ def with_fewer_stand_ins(counts: Counts, own: Spine) -> Counts:
         others = np.flatnonzero(~kept & (counts.spine.leaves.astype("S2") == state))
         evenly_spaced = (2 * np.arange(FEWEST) + 1) * len(others) // (2 * FEWEST)
         kept[others[evenly_spaced]] = True
-    return _part(counts, kept)
+    return only_leaves(counts, kept)
 
 
 def following(
@@ -104,23 +104,17 @@ def _in_detail(
     def drawn(counts: Counts) -> Counts:
         return counts if counts.schema == schema else fill(counts, schema, seed=seed)
 
-    own = _part(base, is_own)
+    own = only_leaves(base, is_own)
     own = drawn(
         replace(own, schema=detailed.schema, histogram=paired, provenance=detailed.provenance)
     )
     histogram = sums = own.histogram
     if not is_own.all():
-        both = vstack([histogram, drawn(_part(base, ~is_own)).histogram], format="csr")
+        both = vstack([histogram, drawn(only_leaves(base, ~is_own)).histogram], format="csr")
         histogram = csr_array(both)[np.argsort(np.argsort(~is_own, kind="stable"))]
     if is_own.sum() > len(detailed.spine.leaves):
         sums = summed(sums, run_starts(holder[is_own]))
     return histogram, replace(detailed, schema=schema, histogram=sums, provenance=own.provenance)
-
-
-def _part(counts: Counts, leaves: Flags) -> Counts:
-    if leaves.all():
-        return counts
-    return _on(Spine.from_geoids(counts.spine.leaves[leaves], counts.levels), counts)
 
 
 def _paired(base: Counts, detailed: Counts, holder: Ints, seed: Seed) -> csr_array:
@@ -222,13 +216,7 @@ def _on(spine: Spine, counts: Counts) -> Counts:
     """Counts on other leaves, which are empty where the counts lack them."""
     if spine is counts.spine:
         return counts
-    rows, known = positions(spine.leaves, counts.spine.leaves), counts.areas
-    empty = csr_array((1, counts.schema.size), dtype=np.int32)
-    histogram = csr_array(vstack([counts.histogram, empty], format="csr"))[rows]
-    units = None if counts.units is None else counts.units[rows] * (rows >= 0)[:, None]
-    if known is not None:
-        known = pd.DataFrame(known).reset_index(drop=True).reindex(rows).reset_index(drop=True)
-    return replace(counts, spine=spine, histogram=histogram, units=units, areas=known)
+    return on_leaves(counts, spine, positions(spine.leaves, counts.spine.leaves))
 
 
 def _require_alike(truth: Counts, release: Counts, is_listed: Flags) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from ...core import InputError
 from ...geography import Spine
@@ -15,6 +14,8 @@ from ...tabular import Source, is_source, read_table
 from ..attachments import HOUSING_COLUMNS
 from ..counts import Counts
 from ..provenance import Inferred
+from ..selection import on_leaves
+from ..siblings import positions
 from .leaves import Placed, place
 
 UnitList = Source | Sequence[str]
@@ -37,7 +38,7 @@ def on_list(counts: Counts, listed: UnitList, column: str | None) -> Counts:
     if counts.provenance.is_protected:
         raise InputError("these counts are already protected: give a list of units with the truth")
     placed, level = _placed(listed, counts, column), counts.levels[-1]
-    rows = pd.Index(counts.spine.leaves).get_indexer(pd.Index(placed.leaves))
+    rows = positions(placed.leaves, counts.spine.leaves)
     people = counts.people()
     people[rows[rows >= 0]] = 0
     if len(absent := np.flatnonzero(people)):
@@ -47,28 +48,18 @@ def on_list(counts: Counts, listed: UnitList, column: str | None) -> Counts:
             f"{counts.spine.leaves[absent[0]].decode()}{more}, where the input has {counts.noun}: "
             "list every unit (unit_list, --unit-list)"
         )
-    histogram = counts.histogram[rows[rows >= 0]]
-    offsets = histogram.indptr[np.r_[0, np.cumsum(rows >= 0)]]
-    arrays, shape = (histogram.data, histogram.indices, offsets), (len(rows), counts.schema.size)
-    units = None if counts.units is None else counts.units[rows] * (rows >= 0)[:, None]
+    moved = on_leaves(counts, Spine.from_geoids(placed.leaves, counts.levels), rows)
     made = counts.provenance
     kept = tuple(fact for fact in made.inferred if fact.what not in ("units", "areas"))
-    result = replace(
-        counts,
-        spine=Spine.from_geoids(placed.leaves, counts.levels),
-        histogram=csr_array(arrays, shape),
-        units=units,
-        areas=placed.areas(),
-    ).with_provenance(inferred=kept, listed=True)
-    if units is not None and counts.areas is not None and kept == made.inferred:
-        own = counts.areas.reset_index(drop=True).reindex(rows).reset_index(drop=True)
-        own = own.fillna(dict.fromkeys(HOUSING_COLUMNS, 0))
+    result = replace(moved, areas=placed.areas()).with_provenance(inferred=kept, listed=True)
+    if moved.units is not None and moved.areas is not None and kept == made.inferred:
+        own = moved.areas.fillna(dict.fromkeys(HOUSING_COLUMNS, 0))
         added = pd.DataFrame(result.areas).reset_index(drop=True)
         return replace(result, areas=own.assign(**{str(k): v for k, v in added.items()}))
     result = result.with_provenance(cut_areas=(), extracts=(), attached=(), public=())
-    if counts.areas is None or not made.attached:
+    if moved.areas is None or not made.attached:
         return result
-    attached = counts.areas[list(made.attached)].reset_index(drop=True).reindex(rows)
+    attached = moved.areas[list(made.attached)]
     return result.attach(attached, in_order=True).with_provenance(public=())
 
 

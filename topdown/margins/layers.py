@@ -10,6 +10,7 @@ from ...core import Floats, InputError, Ints, Ints32
 from ..composition import least
 from ..imputation import is_silent_on_quarters
 from ..schema import Query
+from ..siblings import positions
 from ..sparse import summed
 from .lines import Line, Margins
 from .outline import Case, Classes, Outline
@@ -132,8 +133,8 @@ def _above(leaves: Layer, outline: Outline, above: Margins) -> Layer:
             f"whose own tables tell of {cause}"
         )
     wanted = spine.down_to(level)
-    rows = np.searchsorted(above.spine.leaves, wanted.leaves).clip(max=len(above.spine.leaves) - 1)
-    if len(lacking := wanted.leaves[above.spine.leaves[rows] != wanted.leaves]):
+    rows = positions(wanted.leaves, above.spine.leaves)
+    if len(lacking := wanted.leaves[rows < 0]):
         raise InputError(
             f"{level} {lacking[0].decode()} is in {leaves.margins.source}, but not in "
             f"{above.source} ({len(lacking):,} of {len(rows):,} are not); download each table for "
