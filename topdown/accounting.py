@@ -8,7 +8,7 @@ from itertools import accumulate
 import pandas as pd
 
 from ..core import InputError
-from ..core.names import listed
+from ..core.names import listed, plain
 from ..mechanisms import Epsilon, Rho
 from ..mechanisms.noise import Noise
 from .counts import Counts
@@ -189,7 +189,7 @@ def _exact(plan: Plan, rules: Iterable[Invariant]) -> list[str]:
     """Some of a plan's invariants in words."""
     is_cut = plan.spine.tribal_split or "prim" in plan.level_names
     parts = " and by each part into which the spine cuts one" * is_cut
-    return [f"{r.query} by {r.level.replace('_', ' ')}{parts * r.each_part}" for r in rules]
+    return [f"{r.query} by {plain(r.level)}{parts * r.each_part}" for r in rules]
 
 
 def _is_implied(fact: Inferred, plan: Plan | None) -> bool:

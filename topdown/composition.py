@@ -88,6 +88,8 @@ _TAKES_FIRST = {"juvenile": "under_18"} | dict.fromkeys(
 # What it costs to be of the other voting age, outside the age limits, or in group quarters at all.
 _SECOND_CHOICE, OUTSIDE_LIMITS, _IN_QUARTERS = 1, 2, 4
 RARE = 1e-6
+ODDS_OF_A_COST = 1e-3
+"""Where costs only weigh on a draw, the factor on a weight for each unit of its cost."""
 _SWEEPS = 30
 _TOLERANCE = 0.005
 

@@ -62,34 +62,32 @@ def secret_losses(
     secrets: str | Iterable[str] | None = None,
     *,
     delta: float = 1e-10,
-    false_alarms: float = FALSE_ALARMS,
 ) -> pd.DataFrame:
     """What a plan gives away of each secret.
 
     Args:
         secrets: as for `privacy_loss`. By default the whole record, one's block within a block
             group and a tract, and each attribute.
-        false_alarms: how often a test may be wrong about someone of whom its claim is false.
 
     Returns:
         A row for each ``secret``. ``rho`` is its loss under Gaussian noise, and ``epsilon`` the
         Bureau's bound at ``delta``, or the pure epsilon of geometric noise. ``exact_epsilon`` is
-        from `privacy_curve`, and ``power`` is the most often that a test can confirm a true claim.
-        ``nominal_epsilon`` is counted as on the Bureau's certificates, which take every area to be
-        a unit of the spine, and leave out bypassing and invariants. ``told_by`` names any invariant
-        that gives the secret away, whose loss is then infinite.
+        from `privacy_curve`, and ``power`` is the most often that a test can confirm a true claim,
+        if it confirms 5% of false ones. ``nominal_epsilon`` is counted as on the Bureau's
+        certificates, which take every area to be a unit of the spine, and leave out bypassing and
+        invariants. ``told_by`` names any invariant that gives the secret away, whose loss is then
+        infinite.
     """
     plan, rows = load_plan(plan), []
     checks.fraction("delta", delta)
-    checks.fraction("false_alarms", false_alarms)
     curves: dict[object, PrivacyCurve] = {}  # several secrets may have the same measurements
     for secret in as_names(secrets) or usual_secrets(plan):
         runs, loss = exposures(plan, secret), loss_or_infinity(plan, secret)
-        exact, power = loss, 1.0 if loss else false_alarms
+        exact, power = loss, 1.0 if loss else FALSE_ALARMS
         if 0 < loss < math.inf:
             if (key := tuple((own.attributes, own.moved) for own in runs)) not in curves:
                 curves[key] = privacy_curve(plan, secret)
-            exact, power = curves[key].epsilon(delta), curves[key].power(false_alarms)
+            exact, power = curves[key].epsilon(delta), curves[key].power(FALSE_ALARMS)
         certified = float(sum(cost for own in runs for cost in _costs(own.on_own_spine())))
         bound, nominal = (as_epsilon(plan, own, delta) for own in (loss, certified))
         rows.append(
@@ -100,15 +98,13 @@ def secret_losses(
     return table if plan.noise == "gaussian" else table.assign(rho=math.nan)
 
 
-def describe_power(
-    plan: PlanLike, secret: str | None = None, false_alarms: float = FALSE_ALARMS
-) -> str:
+def describe_power(plan: PlanLike, secret: str | None = None) -> str:
     """In words, the most that any test can learn about one person, and what that leaves out."""
     plan = load_plan(plan)
-    power = privacy_curve(plan, secret).power(false_alarms)
+    power = privacy_curve(plan, secret).power(FALSE_ALARMS)
     return (
         f"Take any test of a claim about one person's {secret_words(secret)}, even by someone who "
-        f"knows all else. If it confirms false claims {100 * false_alarms:g}% of the time, it "
+        f"knows all else. If it confirms false claims {100 * FALSE_ALARMS:g}% of the time, it "
         f"confirms true ones at most {percent_up(power)} of the time. {describe_limits(plan)}"
     )
 

@@ -19,7 +19,7 @@ from .counts import Counts, as_counts
 from .dhc_schema import DHC, RELGQ
 from .grid import Grid, as_box, is_unchanged
 from .locality import Tilt, local_tilts
-from .provenance import ADULTS, HOUSEHOLDS, MINORS, Crossed, Given, Imputed, Universe
+from .provenance import ADULTS, HOUSEHOLDS, MINORS, Crossed, Given, Imputed
 from .quarters import lacks_quarters, with_quarters
 from .relationships import with_relgq
 from .schema import DEMOGRAPHIC, DEMONSTRATION, HHGQ, HOUSING, VOTINGAGE, Schema
@@ -72,7 +72,7 @@ def fill(
         raise InputError("these counts are of housing units, which tell nothing of people")
     before = counts.provenance.imputed
     counts = counts.assuming(*_what_is_filled(schema, known, stated))
-    is_census = all(is_built_in(schema, name) for name in schema.names)
+    is_census = is_census_schema(schema)
     is_stated = any(schema.axis(name).attribute == HHGQ.name for name in stated)
     if imputes := quarters and is_census and not is_stated and lacks_quarters(counts, schema):
         known = [name for name in known if schema.axis(name).attribute != HHGQ.name]
@@ -87,7 +87,7 @@ def fill(
     if imputes:
         counts, people = with_quarters(counts, people, prior.in_quarters(known), rng)
         known = [HHGQ.name, *known]
-    choices, is_everyone = _choices(prior, known), not any(isinstance(f, Universe) for f in facts)
+    choices, is_everyone = _choices(prior, known), counts.provenance.universe is None
     tilts = local_tilts(prior, counts.spine, people, choices, ages=is_everyone)
     histogram = draw(people, choices, schema.size, rng, tilts)
     counts = replace(counts, schema=schema, histogram=histogram)
@@ -195,6 +195,11 @@ def is_built_in(schema: Schema, name: str) -> bool:
     return any(
         a.name == name and has_attribute(schema, a) for a in (*DEMONSTRATION.attributes, VOTINGAGE)
     )
+
+
+def is_census_schema(schema: Schema) -> bool:
+    """Whether every attribute of the schema is one of the Bureau's."""
+    return all(is_built_in(schema, name) for name in schema.names)
 
 
 def census_schema(names: Iterable[str]) -> Schema:

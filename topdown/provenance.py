@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from ..core import Flags, Frozen, InputError, Membership, Routine
-from ..core.names import listed
+from ..core.names import listed, plain
 from .grid import Box, is_unchanged, perturbation
 from .plan import Plan
 from .plan_parts import Invariant
@@ -150,7 +150,7 @@ class Inferred(Frozen):
     of: str = ""
 
     def __str__(self) -> str:
-        level = self.of.replace("_", " ")
+        level = plain(self.of)
         return {
             "units": f"whether each {level} holds anyone (--unit-list hides that)",
             "labels": "which labels of {} occur{}{}".format(*self.of.partition(" in each ")),
@@ -193,7 +193,7 @@ ADULTS = Universe(only="adults")
 DRAWN = "The input does not give these figures exactly: they rest on detail drawn at random."
 
 
-def detail_of(facts: Iterable[Imputed]) -> list[str]:
+def _details(facts: Iterable[Imputed]) -> list[str]:
     """What each of some facts drew, in words."""
     return ["minors" if fact == MINORS else _detail(fact.attribute) for fact in facts]
 
@@ -268,10 +268,15 @@ class Provenance(Frozen):
         return tuple(fact for fact in self.assumed if isinstance(fact, Imputed))
 
     @property
+    def universe(self) -> Universe | None:
+        """The part of the population to which the input is limited, if it is."""
+        return next((fact for fact in self.assumed if isinstance(fact, Universe)), None)
+
+    @property
     def drawn_from_truth(self) -> list[Inferred]:
         """The imputed detail, as facts that a privacy loss does not cover."""
         drawn = (fact for fact in self.imputed if fact != HOUSEHOLDS)
-        return [Inferred(what="imputed", of=name) for name in detail_of(drawn)]
+        return [Inferred(what="imputed", of=name) for name in _details(drawn)]
 
     @property
     def invariants(self) -> tuple[Invariant, ...]:
@@ -349,7 +354,7 @@ class Provenance(Frozen):
 
     def check_counted(self, schema: Schema, query: Query) -> None:
         """Refuse a query about none but people whom the input leaves out."""
-        limit = next((fact for fact in self.assumed if isinstance(fact, Universe)), None)
+        limit = self.universe
         if limit is None or query.group.min() >= 0:
             return
         given = (fact for fact in self.assumed if isinstance(fact, Given))
@@ -386,7 +391,7 @@ class Provenance(Frozen):
         if any(fact.attribute == HOUSEHOLDS.attribute for fact in self.filled):
             sentences = [text for text in sentences if text != str(HOUSEHOLDS)]
         if self.filled:
-            detail = listed(dict.fromkeys(detail_of(self.filled)))
+            detail = listed(dict.fromkeys(_details(self.filled)))
             sentences.append(
                 Routine(f"The run imputed {detail} beforehand; the result has no such detail.")
             )

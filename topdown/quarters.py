@@ -15,7 +15,7 @@ from ..geography import Spine
 from .attachments import housing_of
 from .composition import has_attribute
 from .counts import Counts
-from .provenance import ADULTS, HOUSEHOLDS, Imputed, Universe
+from .provenance import ADULTS, HOUSEHOLDS, Imputed
 from .schema import CENRACE, HHGQ, VOTINGAGE, Schema
 
 ONE_HOUSING_UNIT = Routine("A unit with residents but no housing is given one housing unit.")
@@ -155,7 +155,7 @@ def with_quarters(
 def _evidence(counts: Counts, occupied: Floats | None, vacant: Floats | None) -> Evidence | None:
     """What the counts' housing shows, if it is known and they count everyone or every adult."""
     facts, schema = counts.provenance, counts.schema
-    if any(isinstance(fact, Universe) and fact != ADULTS for fact in facts.assumed):
+    if facts.universe not in (None, ADULTS):
         return None
     # Noise leaves many blocks with households but no occupied unit. It spares all housing.
     is_noisy = facts.plan is not None or (facts.year or 0) >= _FIRST_NOISY_YEAR

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from ..core import InputError, find_name, fold, unknown_name
-from ..core.names import plain
 from ..geography.kinds import SPINE
 from .plan import Plan, PlanLike, load_plan
 from .plan_parts import Invariant
+from .wording import attribute_words
 
 EVERYTHING = "everything"
 _LOCATION = re.compile(r"(.+?) (?:in|within) (?:(optimi[sz]ed|undivided) )?(.+)", re.IGNORECASE)
@@ -22,13 +22,11 @@ _LOCATION = re.compile(r"(.+?) (?:in|within) (?:(optimi[sz]ed|undivided) )?(.+)"
 _MADE_OF = dict.fromkeys(["tract_subset_group", "tract_group", "tract_subset"], "tract")
 _HELD_BY = dict.fromkeys(["prim", "tract_subset_group", "tract_group"], "county")
 _HELD_BY["tract_subset"] = "tract"
+# The attributes that read otherwise after "one's".
 _WORDS = {
     "hhgq": "kind of residence",
     "relgq": "relationship or kind of residence",
-    "votingage": "voting age",
-    "hispanic": "Hispanic origin",
     "cenrace": "race",
-    "citizen": "citizenship",
 }
 
 
@@ -127,10 +125,9 @@ def secret_words(secret: str | None) -> str:
     """A secret as it reads after "one's"."""
     if secret is None or is_everything(secret):
         return "whole record"
-    words = (
-        _WORDS.get(word, plain(word)) for word in re.split(r"\s+", secret.replace("*", " and "))
-    )
-    return re.sub(r"\b(with)?in (?=(\w))", _within, " ".join(words).strip())
+    names = secret.replace("*", " and ").split()
+    words = (_WORDS.get(name) or attribute_words(name) for name in names)
+    return re.sub(r"\b(with)?in (?=(\w))", _within, " ".join(words))
 
 
 def _within(found: re.Match[str]) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.sparse import csr_array, vstack
 
 from ..core import Codes, InputError, Ints, as_text
+from ..core.names import listed
 from ..geography import Spine, find_state
 from ..geography.spine import is_census, run_starts
 from ..geography.states import SIZES
@@ -69,10 +70,8 @@ def whole_states(counts: Counts) -> dict[str, bool]:
 
 def state_names(codes: Iterable[str]) -> str:
     """Some states in words."""
-    *others, last = (find_state(code).name if code in SIZES else code for code in sorted(codes))
-    if len(others) > 3:
-        return f"{len(others) + 1} states"
-    return f"{', '.join(others)} and {last}" if others else last
+    names = [find_state(code).name if code in SIZES else code for code in sorted(codes)]
+    return f"{len(names)} states" if len(names) > 4 else listed(names)
 
 
 def positions(codes: Codes, among: Codes) -> Ints:

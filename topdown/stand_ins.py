@@ -19,7 +19,7 @@ from .blocks import SPREAD
 from .composition import reference_weights
 from .conformance import conform, structural_zeros
 from .counts import Counts
-from .imputation import census_schema, fill, generator, is_built_in
+from .imputation import census_schema, fill, generator, is_census_schema
 from .model.spine import COLLAPSED, MCD_STATES, is_collapsed
 from .plan import Plan
 from .provenance import ADULTS, HOUSEHOLDS, Inferred
@@ -290,7 +290,7 @@ def _people(
     """People at the nation's shares, and a few more in the commonest cell."""
     allowed = ~structural_zeros(plan, schema)
     weights = reference_weights(schema) * allowed
-    if all(is_built_in(plan.schema, name) for name in plan.schema.names):
+    if is_census_schema(plan.schema):
         housed = census_schema([])
         totals = csr_array(np.outer(drawn, np.arange(housed.size) == 0).astype(np.int32))
         counts = Counts(housed, spine, totals, assumptions=[HOUSEHOLDS])

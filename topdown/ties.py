@@ -13,7 +13,7 @@ from .counts import Counts
 from .imputation import fill, generator
 from .model.preparation import Prepared, prepare
 from .plan import Plan
-from .provenance import HOUSEHOLDS, Inferred, detail_of
+from .provenance import Inferred
 from .schema import HHGQ, Schema
 from .selection import on_leaves, only_leaves
 from .siblings import holders, positions, state_names
@@ -80,8 +80,7 @@ def following(
     returned, made = first.returned, own.provenance
     summed_over = conform(detailed, base.schema, merging=False).provenance.assumed
     notes = (fact for fact in prepared.counts.provenance.assumed if fact not in summed_over)
-    drawn = detail_of(fact for fact in made.imputed if fact != HOUSEHOLDS)
-    inferred = [Inferred(what="imputed", of=name) for name in drawn]
+    inferred = made.drawn_from_truth
     if plan.bounds:
         inferred.append(
             Inferred(what="labels", of=f"{plan.bounds.attribute} in each {own.levels[-1]}")

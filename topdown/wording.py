@@ -5,7 +5,7 @@ import re
 from ..core import fold
 from ..core.names import listed, plain
 from .groups import RaceGroup, group_name, is_crossed, query_terms
-from .schema import RACES, Schema, number_range
+from .schema import AGE, RACES, SEX, Schema, number_range
 
 _ATTRIBUTES = {
     "hhgq": "household or type of group quarters",
@@ -21,7 +21,6 @@ _ATTRIBUTES = {
     "citizen": "citizenship",
     **{f"age{years}": f"age in {years}-year bands" for years in (4, 5, 16, 64)},
 }
-_SEXES = ("male", "female")
 _PEOPLE = {"18plus": "adults", "adult": "adults", "adults": "adults", "under18": "children"}
 _CONDITIONS = {
     "household": "in households",
@@ -46,7 +45,7 @@ def group_words(group: str) -> str:
         ages = number_range(re.sub(r"^(voting)?age\w*\s*=?", "", term))
         if fold(label) in _PEOPLE:
             noun = _PEOPLE[fold(label)]
-        elif label in _SEXES:
+        elif label in SEX.labels:
             sex = label
         elif ages:
             after.append(_aged(*ages))
@@ -76,7 +75,7 @@ def _race(name: str, alone: bool) -> str:
 
 
 def _aged(first: float, last: float) -> str:
-    if last > 115:
+    if last >= len(AGE.labels):
         return f"aged {first} and over"
     if first == last:
         return f"aged {first}"

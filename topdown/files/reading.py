@@ -11,7 +11,6 @@ from ...geography.kinds import as_kind
 from ...tabular import Source, is_source
 from ..counts import Counts
 from ..imputation import generator
-from ..provenance import Universe
 from ..schema import HOUSING, Schema
 from .download.products import located
 from .joining import merge
@@ -142,8 +141,8 @@ def _check_same_people(parts: Sequence[tuple[Counts, str]]) -> None:
     """Refuse to join the counts of some people, such as adults, to those of others."""
     holders: dict[str, str] = {}
     for counts, name in parts:
-        limits = (fact.only for fact in counts.provenance.assumed if isinstance(fact, Universe))
-        holders.setdefault(next((f"only {only}" for only in limits), "everyone"), name)
+        limit = counts.provenance.universe
+        holders.setdefault(f"only {limit.only}" if limit else "everyone", name)
     if len(holders) > 1:
         told = ", and ".join(f"{name} counts {who}" for who, name in holders.items())
         raise InputError(f"the inputs cannot be joined: {told}")

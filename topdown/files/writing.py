@@ -120,8 +120,13 @@ def write_ppmf(counts: Counts, path: Path) -> None:
     write_batches(batches(), layout, path)
 
 
+def free_disk(path: Path) -> int:
+    """The bytes that are free on the disk to which an output would go."""
+    return shutil.disk_usage(next(p for p in path.resolve().parents if p.exists())).free
+
+
 def _check_disk(path: Path, needed: int) -> None:
-    free = shutil.disk_usage(next(p for p in path.resolve().parents if p.exists())).free
+    free = free_disk(path)
     if needed > free:
         raise InputError(
             f"{path}: the records need about {needed / 1e9:.1f} GB and the disk has "

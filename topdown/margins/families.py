@@ -9,7 +9,7 @@ from scipy.sparse import block_diag, coo_array, csr_array, vstack
 
 from ...core import Flags, Floats, InputError, Ints, require_memory
 from ...geography.spine import run_starts
-from ..composition import is_outside_limits
+from ..composition import ODDS_OF_A_COST, is_outside_limits
 from ..relationships import Facilities
 from .layers import Layers
 from .program import Undecided, nearest
@@ -97,7 +97,7 @@ class Families:
     def weights(self) -> Floats:
         """Those of the classes, with their costs."""
         classes = self.layers.classes
-        return np.asarray(classes.weights * 1e-3**classes.costs)
+        return np.asarray(classes.weights * ODDS_OF_A_COST**classes.costs)
 
     @cached_property
     def spans(self) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from ...core import Floats, InputError, Ints, Routine, check_limit
-from ..composition import has_attribute
+from ..composition import ODDS_OF_A_COST, has_attribute
 from ..counts import MAX_PEOPLE, Counts
 from ..dhc_schema import DHC, RELGQ
 from ..grid import is_unchanged
@@ -130,7 +130,7 @@ def _people(
         units = Units(margins, leaves[start : start + _CHUNK], partitions)
         figures, own = units.figures(), weights[None, :]
         if bands and partitions.nobody is None:
-            own = tilted(bands, partitions, figures, weights * 1e-3**costs)
+            own = tilted(bands, partitions, figures, weights * ODDS_OF_A_COST**costs)
         parts.append(units.people(figures, own, costs, rng))
     people = csr_array(vstack(parts, format="csr"))
     if partitions.nobody is not None:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from ...core import Flags, Ints, Ints32, Routine, kernel
+from ...core.names import plain
 from ..attachments import housing_of
 from ..composition import has_attribute
 from ..counts import Counts
@@ -136,7 +137,7 @@ def _trait_names(schema: Schema) -> list[str]:
 
 def _how_many(counts: Counts, people: Ints, adults: Ints) -> tuple[Ints, tuple[str, ...]]:
     """Each leaf's households, which are none if its people are taken to be in group quarters."""
-    leaf = counts.levels[-1].replace("_", " ")
+    leaf = plain(counts.levels[-1])
     occupied = occupied_units(counts)
     units = counts.housing_units if occupied is None else occupied
     if occupied is not None:

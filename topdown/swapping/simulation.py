@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array, vstack
 
 from ...core import Floats, InputError, Ints, Membership, Routine, Seed, as_seed, require_memory
+from ...core.names import plain
 from ...core.workers import open_workers
 from ...geography.projection import earth_centred
 from ...geography.spine import is_census
@@ -18,7 +19,7 @@ from ..areas import off_spine
 from ..completion import Completion
 from ..conformance import in_given_cells
 from ..counts import AreaKind, Counts, as_truth
-from ..provenance import ADULTS, Universe
+from ..provenance import ADULTS
 from ..schema import HOUSING
 from ..siblings import whole_states
 from .households import Households, Residents
@@ -197,13 +198,12 @@ def _require_swappable(counts: Counts, swap: Swap) -> Counts:
     """The counts, unless they are of units or people on which a swap would mislead."""
     if counts.schema == HOUSING:
         raise InputError("swapping leaves counts of housing units as they are: give people")
-    for fact in counts.provenance.assumed:
-        if isinstance(fact, Universe) and fact != ADULTS:
-            raise InputError(
-                "swapping moves whole households, so it cannot run on a part of the people. "
-                f"{fact} Give a table of the whole population beside it, such as P1"
-            )
-    census, leaf = is_census(counts.levels), counts.levels[-1].replace("_", " ")
+    if (limit := counts.provenance.universe) not in (None, ADULTS):
+        raise InputError(
+            "swapping moves whole households, so it cannot run on a part of the people. "
+            f"{limit} Give a table of the whole population beside it, such as P1"
+        )
+    census, leaf = is_census(counts.levels), plain(counts.levels[-1])
     if off_spine(counts.spine) or (census and swap.is_targeted and "tract" not in counts.levels):
         raise InputError(
             f"households are swapped between tracts, and these counts are by {leaf}: give blocks "
@@ -229,7 +229,7 @@ def _states(
     if not any(len(np.unique(tract[a:b][households[a:b] > 0])) > 1 for a, b in runs):
         raise InputError(
             f"no household has a partner, since no state has households in more than one "
-            f"{across.replace('_', ' ')}: give more of the state, or smaller units"
+            f"{plain(across)}: give more of the state, or smaller units"
         )
     notes = []
     if is_census(levels) and len(spine.geoids("county")) == 1:

@@ -1,6 +1,5 @@
 """Writing a run's noisy measurements."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +25,7 @@ from ...model.tree import TreeLevel
 from ...plan import PlanLike, load_plan
 from ...schema import Query, Schema
 from ..store import text_array, write_counts
+from ..writing import free_disk
 from . import layout
 from .rows import VALUES_A_BATCH
 
@@ -74,7 +74,7 @@ def _require_room(prepared: Prepared, folder: Path) -> int:
     for level in prepared.tree.levels:
         by_class = np.isfinite(level.design.variance)[:, level.design.kind].sum(axis=1)
         count += int(by_class[level.nodes.noise_class].sum())
-    free = shutil.disk_usage(next(p for p in folder.absolute().parents if p.exists())).free
+    free = free_disk(folder)
     if count > MAX_MEASUREMENTS or count * _BYTES_A_VALUE > free:
         raise InputError(
             f"{folder}: the {count:,} measurements would take about "

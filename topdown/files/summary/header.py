@@ -16,12 +16,12 @@ from ....geography.geoid import geoid_codes
 from ....geography.kinds import KINDS
 from ....geography.spine import run_starts
 from ....tabular import Table
+from ...areas import COORDINATES
 from ...catalogue.positions import positions
 from .archives import HEADER, StateFiles, line_batches
 
 _NAMED = ("state", "county", *(name for name, kind in KINDS.items() if not kind.on_spine))
 _GOVERNED = ("mcd", "place")  # the kinds whose functional status is kept
-_POINT = ("lat", "lon")
 _CODE_BYTES = 6
 _LINE_FEED, _SPACE, _PLUS, _MINUS, _DOT, _ZERO, _PIPE = b"\n +-.0|"
 
@@ -86,7 +86,7 @@ class Header:
                 letters = np.asarray(_texts(self.larger["status"]), object)
                 status = self._labels(letters, name, of_run, of_larger)
                 columns[f"{name}_status"] = status.repeat(lengths)
-        points = {name: self.blocks[name][blocks] for name in _POINT}
+        points = {name: self.blocks[name][blocks] for name in COORDINATES}
         return pd.DataFrame(columns | points, copy=False)
 
     def _labels(
@@ -125,7 +125,7 @@ def read_header(files: StateFiles) -> Header:
     table = np.concatenate(blocks)
     if not len(table):
         raise InputError(f"{files.name}: there are no blocks; is this a state's whole file?")
-    if (bad := np.isnan(table) & ~np.isin(fields, _POINT)).any():
+    if (bad := np.isnan(table) & ~np.isin(fields, COORDINATES)).any():
         row, field = np.argwhere(bad)[0]
         raise InputError(f"{where} (record {table[row, record]:.0f}, field {fields[field]})")
     numbers = _numbers(dict(zip(fields, table.T, strict=True)))

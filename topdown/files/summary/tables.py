@@ -10,7 +10,7 @@ from ....core import Flags, InputError, Routine
 from ...attachments import HOUSING_COLUMNS
 from ...counts import Counts
 from ...margins import Margins, impute
-from ...provenance import HOUSEHOLDS, Inferred, Universe
+from ...provenance import HOUSEHOLDS, Inferred
 from ...quarters import ONE_HOUSING_UNIT
 from ...schema import HHGQ, OCCUPANCY
 
@@ -52,7 +52,7 @@ def census_counts(
     if not is_housing.any():
         return counts
     housing = counts_of(housing=True)
-    if any(isinstance(fact, Universe) for fact in housing.provenance.assumed):
+    if housing.provenance.universe:
         return counts
     units = (counts.matrix(by=HHGQ.name).toarray() > 0).astype(np.int32)
     units[:, 0] = np.maximum(units[:, 0], housing.histogram.sum(axis=1))
