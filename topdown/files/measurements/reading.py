@@ -16,6 +16,7 @@ from ....core.limits import MAX_CELLS
 from ....geography import Crosswalk, Spine, find_kind
 from ....geography.spine import CENSUS_DIGITS, is_census
 from ....tabular import Source
+from ...accuracy import indicator
 from ...completion import Completion, Within
 from ...conformance import in_given_cells
 from ...counts import AreaKind, Counts
@@ -141,9 +142,7 @@ class Measurements:
         for own in areas:
             holder = np.where(self._leaves < 0, -1, own.holders[self._leaves])
             shares = eye_array(len(own), format="csr") if own.shares is None else own.shares
-            held = np.flatnonzero(holder >= 0)
-            ones = np.ones(len(held)), (held, holder[held])
-            parts.append(csr_array(ones, (len(holder), shares.shape[0])) @ shares)
+            parts.append(indicator(holder, shares.shape[0]).astype(float) @ shares)
         if prepared.given is not None and prepared.given.provenance.filled:
             schema = prepared.counts.schema
             each = eye_array(schema.size, dtype=np.int32, format="csr")
