@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.sparse import csr_array, vstack
 
 from ..core import Codes, InputError, Ints, as_text
+from ..core.names import listed
 from ..geography import Spine, find_state
 from ..geography.spine import is_census, run_starts
 from ..geography.states import SIZES
@@ -21,6 +22,7 @@ from .imputation import is_built_in
 from .model.spine import COLLAPSED, SHAPING, is_collapsed, is_tribal
 from .provenance import ADULTS, MINORS
 from .schema import HOUSING
+from .selection import on_leaves
 from .sparse import summed
 
 # Fewer adults, and fewer housing units, for each resident than any state has had since 2010.
@@ -68,10 +70,8 @@ def whole_states(counts: Counts) -> dict[str, bool]:
 
 def state_names(codes: Iterable[str]) -> str:
     """Some states in words."""
-    *others, last = (find_state(code).name if code in SIZES else code for code in sorted(codes))
-    if len(others) > 3:
-        return f"{len(others) + 1} states"
-    return f"{', '.join(others)} and {last}" if others else last
+    names = [find_state(code).name if code in SIZES else code for code in sorted(codes)]
+    return f"{len(names)} states" if len(names) > 4 else listed(names)
 
 
 def positions(codes: Codes, among: Codes) -> Ints:
@@ -126,15 +126,9 @@ def real_siblings(counts: Counts, state: Counts) -> tuple[Counts, set[str]]:
         _require_filled(state, rows[rows >= 0], people[rows >= 0], counts.levels[-1])
     if not others.any():
         return counts, set()
-    siblings = replace(
-        state,
-        spine=Spine.from_geoids(padded(state.spine.leaves[others], leaves)),
-        histogram=state.histogram[others],
-        units=None if state.units is None else state.units[others],
-        areas=_shaping(state)[others]
-        .reset_index(drop=True)
-        .assign(**{COLLAPSED: level != counts.levels[-1]}),
-    )
+    areas = shaping_areas(state).assign(**{COLLAPSED: level != counts.levels[-1]})
+    spine = Spine.from_geoids(padded(state.spine.leaves[others], leaves))
+    siblings = on_leaves(replace(state, areas=areas), spine, np.flatnonzero(others))
     return side_by_side(counts, siblings), set(siblings.spine.geoids("state"))
 
 
@@ -148,7 +142,7 @@ def side_by_side(counts: Counts, others: Counts) -> Counts:
         theirs = np.zeros((len(others.spine.leaves), counts.units.shape[1]), np.int32)
         is_alike = others.units is not None and others.units.shape == theirs.shape
         units = np.concatenate([counts.units, others.units if is_alike else theirs])[order]
-    areas = join_areas([_shaping(part) for part in both]).iloc[order].reset_index(drop=True)
+    areas = join_areas([shaping_areas(part) for part in both]).iloc[order].reset_index(drop=True)
     areas[COLLAPSED] = np.concatenate([is_collapsed(part) for part in both])[order]
     histogram = csr_array(vstack([part.histogram for part in both], format="csr"))[order]
     spine = Spine.from_geoids(leaves[order])
@@ -172,7 +166,7 @@ def collapsed(counts: Counts, wanted: Codes) -> Counts:
     order = np.argsort(heads[unit], kind="stable")
     starts = run_starts(heads[unit][order])
     heads, units = order[starts[:-1]], counts.units
-    areas = _shaping(counts).iloc[heads].reset_index(drop=True)
+    areas = shaping_areas(counts).iloc[heads].reset_index(drop=True)
     areas[COLLAPSED] = is_collapsed(counts)[heads] | (np.diff(starts) > 1)
     histogram = summed(counts.histogram[order], starts)
     return replace(
@@ -184,14 +178,15 @@ def collapsed(counts: Counts, wanted: Codes) -> Counts:
     )
 
 
-def _shaping(counts: Counts) -> pd.DataFrame:
+def shaping_areas(counts: Counts) -> pd.DataFrame:
+    """The columns of ``areas`` that may shape a spine, with a row for each leaf."""
     rows = pd.RangeIndex(len(counts.spine.leaves))
     return pd.DataFrame(index=rows) if counts.areas is None else counts.areas.filter(SHAPING)
 
 
 def _in_areas_of(state: Counts, counts: Counts, rows: Ints) -> Counts:
     """The counts in the state's areas. A leaf that it lacks keeps its own."""
-    theirs, ours = _shaping(state), _shaping(counts)
+    theirs, ours = shaping_areas(state), shaping_areas(counts)
     both = join_areas([theirs, ours.filter(theirs.columns)])
     picked = both.iloc[np.where(rows < 0, len(theirs) + np.arange(len(rows)), rows)]
     columns = {str(name): column for name, column in picked.reset_index(drop=True).items()}
