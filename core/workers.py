@@ -3,7 +3,7 @@
 import operator
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import copy
@@ -58,6 +58,36 @@ def open_workers(workers: int | None = None, scheduler: str | None = None) -> It
         _threads(workers) if scheduler is None else _cluster(scheduler) as pool,
     ):
         yield pool
+
+
+def in_threads(function: Callable[[Task], Result], pieces: Sequence[Task]) -> Iterator[Result]:
+    """The result for each piece of some arrays, in order. A lone piece takes no thread."""
+    if len(pieces) < 2:
+        yield from map(function, pieces)
+        return
+    with open_workers() as pool:
+        yield from pool.map(function, pieces)
+
+
+@contextmanager
+def meanwhile(job: Callable[[], Result], worthwhile: bool) -> Iterator[Future[Result]]:
+    """Do a job beside the block, or before it if a thread is not ``worthwhile``.
+
+    Either way, its error goes before any of the block's.
+    """
+    if not worthwhile:
+        done: Future[Result] = Future()
+        done.set_result(job())
+        yield done
+        return
+    with ThreadPoolExecutor(1) as executor:
+        running = executor.submit(job)
+        try:
+            yield running
+        except Exception:
+            running.result()
+            raise
+        running.result()
 
 
 @contextmanager

@@ -76,6 +76,8 @@ class Spine:
 
     def ancestors(self, level: str) -> Ints:
         """For each leaf, the position of the unit of this level that holds it."""
+        if self.depth(level) == len(self.starts):
+            return np.arange(len(self.leaves))
         sizes = np.diff(self.leaf_starts(level))
         return np.repeat(np.arange(len(sizes)), sizes)
 
@@ -100,7 +102,9 @@ def as_codes(geoids: Any) -> Codes:
     if isinstance(geoids, np.ndarray) and geoids.dtype.kind == "S":
         return geoids
     try:
-        text = pa.chunked_array(pa.array(geoids)).cast(pa.large_binary()).combine_chunks()
+        # Arrow would take a chunked array of its own as a list, an item at a time.
+        given = geoids if isinstance(geoids, pa.ChunkedArray) else pa.array(geoids)
+        text = pa.chunked_array(given).cast(pa.large_binary()).combine_chunks()
     except (pa.ArrowException, TypeError, KeyError) as error:
         raise InputError(
             "GEOIDs are a list of text, such as ['01001']: a number would lose its leading zero"
@@ -129,15 +133,20 @@ def join_paths(labels: pd.DataFrame) -> Codes:
 
 def run_starts(*keys: NDArray[Any]) -> Ints:
     """The offsets, with the end, of the runs in which every key stays the same."""
-    changes = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
-    return np.concatenate([[0], np.flatnonzero(changes) + 1, [len(keys[0])]]).astype(np.int64)
+    changes = keys[0][1:] != keys[0][:-1]
+    for key in keys[1:]:
+        changes |= key[1:] != key[:-1]
+    return np.concatenate([[0], np.flatnonzero(changes) + 1, [len(keys[0])]], dtype=np.int64)
 
 
 def _census_levels(leaves: Codes) -> tuple[str, ...]:
     if leaves[0] == b"US":
         return ("nation",)
-    lengths = np.strings.str_len(leaves)
-    odd = ~np.strings.isdigit(leaves) | (lengths != lengths[0])
+    letters = np.ascontiguousarray(leaves).view(np.uint8)
+    is_plain = ord("0") <= letters.min() and letters.max() <= ord("9")
+    checked = leaves[:1] if is_plain else leaves  # Plain ones are all digits, with no padding.
+    lengths = np.strings.str_len(checked)
+    odd = ~np.strings.isdigit(checked) | (lengths != lengths[0])
     if odd.any() or lengths[0] not in CENSUS_DIGITS.values():
         example = leaves[odd.argmax()].decode()
         raise InputError(f"{example!r} is not a Census GEOID of the same level as the others")

@@ -110,10 +110,12 @@ def write_batches(
     *,
     inputs: Iterable[object] = (),
     footer: Metadata | None = None,
+    **encoding: Any,
 ) -> None:
     """As `write_table`, for a table that is made a batch at a time.
 
-    `footer` is bulky metadata, which Parquet stores once and not in the schema too.
+    `footer` is bulky metadata, which Parquet stores once and not in the schema too. It is read
+    after the last batch. `encoding` holds options of pyarrow's `ParquetWriter`.
     """
     kind = table_format(path)
     check_output(path, inputs)
@@ -124,7 +126,7 @@ def write_batches(
         else:
             import pyarrow.parquet as pq
 
-            with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
+            with pq.ParquetWriter(draft, schema, compression="zstd", **encoding) as writer:
                 for batch in batches:
                     writer.write_batch(batch, row_group_size=len(batch) or None)
                 writer.add_key_value_metadata(dict(footer or {}))

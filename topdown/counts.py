@@ -1,6 +1,7 @@
 """Counts: a sparse histogram for each leaf of a spine."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import chain
 from types import EllipsisType
@@ -293,7 +294,8 @@ class Counts:
         dropped. A kind off the spine keeps only the levels that its GEOIDs name, as a place's name
         its state, and people outside all its areas are left out.
         """
-        return self._at(self.membership(level), level)
+        is_same = isinstance(level, str) and level == self.levels[-1]
+        return self if is_same else self._at(self.membership(level), level)
 
     def with_areas(
         self,
@@ -380,7 +382,11 @@ class Counts:
     def with_provenance(self, **facts: Any) -> Self:
         """These counts with some fields of their `Provenance` changed."""
         provenance = Provenance(**(dict(self.provenance) | facts))
-        return self if provenance == self.provenance else replace(self, provenance=provenance)
+        if provenance == self.provenance:
+            return self
+        changed = copy(self)  # ``replace`` would check every count again.
+        vars(changed).update(provenance=provenance)
+        return changed
 
     def _known_areas(self) -> pd.DataFrame:
         leaves = pd.RangeIndex(len(self.spine.leaves))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -313,6 +314,11 @@ def unknown_plan(name: str) -> InputError:
     return unknown_name("plan", name, plan_names())
 
 
+@cache
+def _built_in(name: str) -> Plan:
+    return read_toml(plan_file(name), Plan)
+
+
 def load_plan(plan: PlanLike, *, rho: Number | None = None, epsilon: Number | None = None) -> Plan:
     """A built-in plan by its name, or the plan in a TOML file.
 
@@ -322,6 +328,8 @@ def load_plan(plan: PlanLike, *, rho: Number | None = None, epsilon: Number | No
         raise InputError(f"a plan is a name, a TOML file or a Plan, not {type(plan).__name__}")
     if rho is not None and epsilon is not None:
         raise InputError("give the budget as either rho or epsilon")
+    if isinstance(plan, str) and (name := built_in_name(plan)):
+        plan = _built_in(name)
     loaded = plan if isinstance(plan, Plan) else read_toml(plan_file(plan), Plan)
     if rho is not None:
         return loaded.with_budget(Rho(rho))

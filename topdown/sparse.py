@@ -9,9 +9,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ..core import Ints, Ints32, kernel
+from ..core.workers import in_threads
 
 Rows = tuple[Ints, Ints32, Ints32]
 """A histogram as kernels take it: row offsets, then each entry's cell and count."""
+NarrowRows = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
+"""The same in any types of integer, to be kept until `placed` takes them."""
+
+_ENTRIES_A_PIECE = 1 << 21
 
 
 def as_rows(histogram: csr_array) -> Rows:
@@ -32,12 +37,26 @@ def summed(histogram: csr_array, starts: Ints, group: Ints32 | None = None) -> c
     if group is None:
         group = np.arange(histogram.shape[1], dtype=np.int32)
     width = int(group.max()) + 1
-    return as_histogram(_sum_rows(as_rows(histogram), starts, group, width), width)
+    return _sorted(unsorted_sums(as_rows(histogram), starts, group, width), width)
 
 
 def merged(rows: Rows, cell: Ints32) -> Rows:
     """The rows with each cell's count added to the cell that stands for it."""
-    return _sum_rows(rows, np.arange(len(rows[0])), cell, len(cell))
+    return as_rows(_sorted(_sum_rows(rows, np.arange(len(rows[0])), cell, len(cell)), len(cell)))
+
+
+def unsorted_sums(rows: Rows, starts: Ints, group: Ints32, width: int) -> Rows:
+    """As `summed`, with each row's cells in the order in which they first come."""
+    if len(rows[1]) <= _ENTRIES_A_PIECE or len(starts) <= 2:
+        return _sum_rows(rows, starts, group, width)
+    pieces = [starts[a : b + 1] for a, b in row_runs(rows[0][starts], _ENTRIES_A_PIECE)]
+    return stacked([*in_threads(lambda own: _sum_rows(rows, own, group, width), pieces)])
+
+
+def _sorted(rows: Rows, cells: int) -> csr_array:
+    histogram = as_histogram(rows, cells)
+    histogram.sort_indices()
+    return histogram
 
 
 def relabelled(rows: Rows, cell: Ints32) -> Rows:
@@ -49,46 +68,30 @@ def empty_rows(count: int) -> Rows:
     return np.zeros(count + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.int32)
 
 
-@kernel
 def _sum_rows(rows: Rows, starts: Ints, group: Ints32, width: int) -> Rows:
+    room = min(rows[0][starts[-1]] - rows[0][starts[0]], (len(starts) - 1) * width) + 1
+    offsets, cells, counts = np.zeros(len(starts), np.int64), *np.empty((2, room), np.int32)
+    _fill_sums(rows, starts, group, np.zeros(width, np.int32), (offsets, cells, counts))
+    return offsets, cells[: offsets[-1]].copy(), counts[: offsets[-1]].copy()
+
+
+@kernel
+def _fill_sums(rows: Rows, starts: Ints, group: Ints32, sums: Ints32, out: Rows) -> None:
+    """``sums`` holds a zero for each group, and ``out`` has room for one entry to spare."""
     offsets, cells, counts = rows
-    units = len(starts) - 1
-    room = min(offsets[starts[-1]] - offsets[starts[0]], units * width)
-    out_offsets = np.zeros(units + 1, np.int64)
-    out_cells, out_counts = np.empty(room, np.int32), np.empty(room, np.int32)
-    sums = np.zeros(width, np.int32)
+    out_offsets, out_cells, out_counts = out
     end = 0
-    for unit in range(units):
-        begin, ordered = end, True
+    for unit in range(len(starts) - 1):
         for entry in range(offsets[starts[unit]], offsets[starts[unit + 1]]):
             cell = group[cells[entry]]
             if cell >= 0 and counts[entry] > 0:
-                if sums[cell] == 0:
-                    ordered &= end == begin or out_cells[end - 1] < cell
-                    out_cells[end] = cell
-                    end += 1
+                out_cells[end] = cell
+                end += sums[cell] == 0  # A branch here would often be mispredicted.
                 sums[cell] += counts[entry]
-        if not ordered:
-            _shell_sort(out_cells, begin, end)
-        for entry in range(begin, end):
+        for entry in range(out_offsets[unit], end):
             out_counts[entry] = sums[out_cells[entry]]
             sums[out_cells[entry]] = 0
         out_offsets[unit + 1] = end
-    return out_offsets, out_cells[:end].copy(), out_counts[:end].copy()
-
-
-@kernel
-def _shell_sort(values: Ints32, begin: int, end: int) -> None:
-    """Sort a short run in place. numba's own sort allocates on each call and compiles slowly."""
-    gap = end - begin
-    while gap > 1:
-        gap = max(1, gap * 5 // 13)
-        for i in range(begin + gap, end):
-            value, j = values[i], i
-            while j >= begin + gap and values[j - gap] > value:
-                values[j] = values[j - gap]
-                j -= gap
-            values[j] = value
 
 
 def row_range(rows: Rows, first: int, last: int) -> Rows:
@@ -105,6 +108,34 @@ def stacked(parts: Sequence[Rows]) -> Rows:
     lengths = np.concatenate([[0], *(np.diff(part[0]) for part in parts)])
     cells = np.concatenate([part[1] for part in parts])
     return np.cumsum(lengths), cells, np.concatenate([part[2] for part in parts])
+
+
+def narrowed(rows: Rows) -> NarrowRows:
+    """The rows in as few bytes as will hold them."""
+    offsets, cells, counts = (own.astype(np.min_scalar_type(own.max(initial=0))) for own in rows)
+    return offsets, cells, counts
+
+
+def placed(parts: Sequence[NarrowRows], places: Ints) -> Rows:
+    """The rows of each part in turn, with the one at ``i`` moved to ``places[i]``."""
+    firsts = np.cumsum([0, *(len(part[0]) - 1 for part in parts)])
+    each = list(zip(parts, np.split(places, firsts[1:-1]), strict=True))
+    offsets = np.zeros(len(places) + 1, np.int64)
+    for part, own in each:
+        offsets[1:][own] = np.diff(part[0])
+    offsets.cumsum(out=offsets)
+    cells, counts = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.int32)
+
+    def move(run: tuple[int, int]) -> None:
+        for part, own in each[run[0] : run[1]]:
+            starts = part[0].astype(np.int64)
+            entries = np.repeat(offsets[own] - starts[:-1], np.diff(starts))
+            entries += np.arange(len(entries))
+            cells[entries], counts[entries] = part[1].astype(np.int32), part[2].astype(np.int32)
+
+    sizes = np.cumsum([0, *(len(part[1]) for part in parts)])
+    list(in_threads(move, list(row_runs(sizes, _ENTRIES_A_PIECE))))
+    return offsets, cells, counts
 
 
 def row_runs(offsets: NDArray[Any], size: int) -> Iterator[tuple[int, int]]:

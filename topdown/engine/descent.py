@@ -20,7 +20,7 @@ from ..model.tree import Tree, TreeLevel
 from ..solvers.fast import INFEASIBLE, UNSETTLED
 from ..solvers.settling import solve_settled
 from ..solvers.staging import Solver
-from ..sparse import Rows, row_range, stacked
+from ..sparse import Rows, narrowed, placed, row_range, stacked
 from .checkpoints import Published, RunCheckpoints
 
 
@@ -62,12 +62,13 @@ class Descent:
     def branch(self, task: tuple[Tree, Rows | None, int]) -> Published:
         """As ``descend``, to a given depth, for a tree whose measurements are not yet attached.
 
-        Without counts for its top level, those nodes are roots.
+        Without counts for its top level, those nodes are roots. The result is `narrowed`.
         """
         tree, rows, depth = task
         tree = self.measured(tree, rows and rows[1]).down_to(depth)
         top = Published(rows) if rows else self.root(tree)
-        return _joined([self.descend((tree, top.rows))], top.notes)
+        rows, notes = self.descend((tree, top.rows))
+        return Published(narrowed(rows), top.notes + notes)
 
     def top_level(self, tree: Tree) -> TreeLevel:
         """A tree's top level, with its measurements attached."""
@@ -109,7 +110,7 @@ _TASKS = 32  # tasks to aim for, so that workers finish together, within these l
 _LEAVES_A_TASK = (300, 30_000)
 _CHILDREN_A_TASK = (20, 1_000)
 _ROOT_CELLS = 2**18  # roots are solved in runs with about this many cells in all
-_BYTES_A_ROW = 24  # a unit's cell in the result, through the copies that sort and add them up
+_BYTES_A_ROW = 18  # a unit's cell in the result, and in its part or in the sums by area
 # A child's cell, through the fit and the flow network. Held counts make the networks small,
 # and the fits too unless they are coupled.
 _BYTES_A_VARIABLE, _BYTES_IF_COUPLED, _BYTES_IF_APART = 350, 170, 70
@@ -122,9 +123,15 @@ _LARGE_FAMILY = 10**6
 
 
 def publish(
-    descent: Descent, tree: Tree, depth: int, workers: Workers, kept: RunCheckpoints, progress: bool
+    descent: Descent,
+    tree: Tree,
+    depth: int,
+    places: Ints,
+    workers: Workers,
+    kept: RunCheckpoints,
+    progress: bool,
 ) -> Published:
-    """The privatized counts of the level at ``depth``."""
+    """The privatized counts of the level at ``depth``, with node ``i`` in row ``places[i]``."""
     cut = cut_depth(tree, depth)
     runs = branch_runs(tree, cut)
     hidden = None if progress else True  # None hides the bar unless there is a terminal
@@ -133,7 +140,7 @@ def publish(
         if not is_forest(tree):
             top = kept.load("top") or kept.save("top", _upper_levels(descent, tree, cut, workers))
             if cut == depth:
-                return top
+                return _joined([top], (), places)
             kept = kept.below(top)
         done = {run: part for run in runs if (part := kept.load(f"{run[0]}-{run[1]}"))}
         bar.update(1 + len(done))
@@ -147,7 +154,7 @@ def publish(
             if top is None:
                 _require_room_for_the_rest(tree, depth, list(done.values()))
             bar.update()
-    return _joined((done.pop(run) for run in runs), top.notes if top else ())
+    return _joined((done.pop(run) for run in runs), top.notes if top else (), places)
 
 
 def is_forest(tree: Tree) -> bool:
@@ -199,10 +206,12 @@ def _runs(starts: Ints, limits: tuple[int, int]) -> list[tuple[int, int]]:
     return list(pairwise(edges))
 
 
-def _joined(parts: Iterable[Published], notes: tuple[str, ...]) -> Published:
+def _joined(
+    parts: Iterable[Published], notes: tuple[str, ...], places: Ints | None = None
+) -> Published:
     listed = list(parts)
-    more = tuple(note for part in listed for note in part.notes)
-    return Published(stacked([part.rows for part in listed]), notes + more)
+    rows, more = [part.rows for part in listed], tuple(n for part in listed for n in part.notes)
+    return Published(stacked(rows) if places is None else placed(rows, places), notes + more)
 
 
 def require_room(tree: Tree, depth: int, threads: int, dense: bool, saved: bool) -> None:

@@ -4,11 +4,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
-from ...core import InputError, Ints, Membership, Seed, as_generator, unknown_name
+from ...core import InputError, Ints, Seed, as_generator, unknown_name
 from ...core.workers import open_workers
 from ...geography import Crosswalk
 from ...mechanisms.budget import Number
@@ -33,6 +33,13 @@ from .territories import joined, separate_runs
 from .verification import ExactTable, exact_tables, require_tie
 
 SOLVERS = ("fast", "reference")
+
+
+class _Layout(NamedTuple):
+    """The rows of a result: one for each node at which the run stops, in order of their areas."""
+
+    places: Ints  # [node]: its row
+    starts: Ints  # offsets of the areas' rows. The nodes in no area come first.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +98,6 @@ class Simulation:
         return self.prepared.returned.at(self.level)
 
     @cached_property
-    def _areas(self) -> Membership:
-        return self.prepared.returned.membership(self.level)
-
-    @cached_property
     def _leaves(self) -> Ints:
         """For each leaf of the tree, its position among those that come back, or -1."""
         prepared, order = self.prepared, self.prepared.optimized.order
@@ -115,7 +118,7 @@ class Simulation:
         progress: bool = False,
     ) -> Counts:
         """One set of privatized counts. The arguments are those of ``topdown.run``."""
-        prepared, depth = self.prepared, self._depth()
+        prepared, depth = self.prepared, self._depth
         if estimator not in ESTIMATORS:
             raise unknown_name("estimator", estimator, ESTIMATORS)
         if parts is not None and (constraints or prepared.load):
@@ -137,7 +140,7 @@ class Simulation:
             prepared = prepared.tied(with_release(earlier, prepared))
             del earlier
         descent = Descent(as_run_key(seed), solve, estimator != "bureau", prepared.load)
-        plan = prepared.strategy.plan
+        plan, places = prepared.strategy.plan, self._layout.places
         with open_workers(1 if solver == "reference" else workers, scheduler) as pool:
             saved = prepared.load is not None
             threads = 1 if scheduler else pool.count
@@ -149,10 +152,10 @@ class Simulation:
                 used = None if seed is None else descent.run_key
                 keeping = RunCheckpoints.open(Path(parts), prepared.tree, settings, used)
             with keeping as kept:
-                rows, notes = publish(descent, prepared.tree, depth, pool, kept, progress)
+                rows, notes = publish(descent, prepared.tree, depth, places, pool, kept, progress)
         self._require_invariants(rows, parts)
-        require_tie(prepared, depth, rows)
-        private = self._as_counts(rows, depth).without_confidential().assuming(*notes)
+        require_tie(prepared, depth, places, rows)
+        private = self._as_counts(rows).without_confidential().assuming(*notes)
         levels = prepared.optimized.spine.levels
         if plan.invariants and not plan.invariants_at(levels[0]):
             private = private.assuming("No count is kept exact, so even the total may change.")
@@ -166,7 +169,7 @@ class Simulation:
 
     @cached_property
     def _exact(self) -> list[ExactTable]:
-        return exact_tables(self.prepared, self._depth())
+        return exact_tables(self.prepared, self._depth, self._layout.places)
 
     def _require_invariants(self, rows: Rows, parts: str | Path | None) -> None:
         for breach in filter(None, (table.breach(rows) for table in self._exact)):
@@ -193,12 +196,14 @@ class Simulation:
             raise InputError('constraints of your own need solver="reference"')
         return FastSolver(self.prepared.tree.levels[-1].name if estimator == "shrunk" else None)
 
+    @cached_property
     def _depth(self) -> int:
         """The depth of the tree's first level whose nodes add up to the areas asked for."""
         levels, optimized = self.prepared.counts.levels, self.prepared.optimized
         if self.prepared.tree.levels[0].moves:  # Children need not then add up to their parent.
             return len(optimized.spine.levels) - 1
-        usable = set(levels[levels.index(self._areas.made_of) :]) - set(optimized.off_spine)
+        made_of = self.prepared.returned.membership(self.level).made_of
+        usable = set(levels[levels.index(made_of) :]) - set(optimized.off_spine)
         changes = np.flatnonzero(np.diff(self._leaves < 0)) + 1  # to or from the siblings' leaves
         return next(
             depth
@@ -207,21 +212,26 @@ class Simulation:
             and (not len(changes) or np.isin(changes, optimized.spine.leaf_starts(name)).all())
         )
 
-    def _as_counts(self, rows: Rows, depth: int) -> Counts:
-        """The rows of the nodes at a depth, summed by the areas asked for."""
-        spine, size = self.prepared.optimized.spine, self.truth.schema.size
-        firsts = spine.leaf_starts(spine.levels[depth])[:-1]
-        leaves = self._leaves[firsts]
-        area = np.where(leaves < 0, -1, self._areas.of_leaf[leaves])
-        starts = np.cumsum(np.bincount(area + 1, minlength=len(self._areas) + 1))
+    @cached_property
+    def _layout(self) -> _Layout:
+        spine = self.prepared.optimized.spine
+        areas = self.prepared.returned.membership(self.level)
+        leaves = self._leaves[spine.leaf_starts(spine.levels[self._depth])[:-1]]
+        area = np.where(leaves < 0, -1, areas.of_leaf[leaves])
+        places = np.empty_like(area)
+        places[np.argsort(area, kind="stable")] = np.arange(len(area))
+        return _Layout(places, np.cumsum(np.bincount(area + 1, minlength=len(areas) + 1)))
+
+    def _as_counts(self, rows: Rows) -> Counts:
+        """The rows of a result, summed by the areas asked for."""
         schema, given = self.prepared.counts.schema, self.prepared.given
-        histogram = as_histogram(rows, schema.size)[np.argsort(area, kind="stable")]
+        histogram, starts = as_histogram(rows, schema.size), self._layout.starts
         if given is not None and given.provenance.filled:
             histogram = in_given_cells(histogram, schema, given)
-        if starts[0] or np.diff(starts).max() > 1:  # The nodes in no area come first.
+        if starts[0] or np.diff(starts).max() > 1:
             return replace(self.truth, histogram=summed(histogram, starts))
         spread = histogram.indptr[starts], histogram.indices, histogram.data
-        return replace(self.truth, histogram=as_histogram(spread, size))
+        return replace(self.truth, histogram=as_histogram(spread, self.truth.schema.size))
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,8 @@ class ExactTable:
     query: Query
     level: str
     geoids: Codes  # [area]
-    runs: Ints  # offsets of the nodes, such that each run lies in one area
-    area: Ints  # [run]
+    runs: Ints  # offsets of the rows, such that each run lies in one area
+    area: Ints32  # [run]
     lower: Ints  # [area, cell of the query]
     upper: Ints  # the same, unless saved measurements leave the figure out
 
@@ -38,10 +38,11 @@ class ExactTable:
         return None
 
 
-def exact_tables(prepared: Prepared, depth: int) -> list[ExactTable]:
+def exact_tables(prepared: Prepared, depth: int, places: Ints) -> list[ExactTable]:
     """Each invariant, at the lowest published level that it binds and that ``depth`` adds up to.
 
-    The figures come from the constraints, so saved measurements are checked without the truth.
+    Node ``i`` is to be in row ``places[i]``. The figures come from the constraints, so saved
+    measurements are checked without the truth.
     """
     strategy, optimized, spine = prepared.strategy, prepared.optimized, prepared.counts.spine
     names, tables = optimized.spine.levels, []
@@ -49,7 +50,8 @@ def exact_tables(prepared: Prepared, depth: int) -> list[ExactTable]:
         lowest = max(d for d in range(depth + 1) if number in strategy.binding(names[d]))
         listed = [published(n) for n in names[: lowest + 1] if published(n) in spine.levels]
         level, nodes = (listed or spine.levels[:1])[-1], prepared.tree.levels[lowest].nodes
-        geoids, holders = spine.codes[spine.depth(level)], spine.ancestors(level)
+        geoids = spine.codes[spine.depth(level)]
+        holders = spine.ancestors(level).astype(np.int32)
         exact, area = (
             holders[optimized.order[optimized.spine.leaf_starts(names[d])[:-1]]]
             for d in (lowest, depth)
@@ -60,21 +62,22 @@ def exact_tables(prepared: Prepared, depth: int) -> list[ExactTable]:
         )
         if len(nodes.state) and strategy.constrained[number].size == 1 and (lower < upper).any():
             lower[exact, 0] = upper[exact, 0] = nodes.state_total
+        area[places] = area.copy()
         runs, query = run_starts(area), strategy.constrained[number]
         tables.append(ExactTable(query, level, geoids, runs, area[runs[:-1]], lower, upper))
     return tables
 
 
-def require_tie(prepared: Prepared, depth: int, rows: Rows) -> None:
+def require_tie(prepared: Prepared, depth: int, places: Ints, rows: Rows) -> None:
     """Give no result that differs from the earlier release, if there is one."""
     if tie := prepared.strategy.tie:
         nodes, both = np.arange(len(rows[0])), (rows, prepared.tree.levels[depth].nodes.held)
         found, held = (summed(as_histogram(own, len(tie.group)), nodes, tie.group) for own in both)
-        if (found != held).nnz:
+        if (found[places] != held).nnz:
             raise RuntimeError("the run broke its tie, so it gives no result")
 
 
-def _by_area(table: Ints32, area: Ints, areas: int) -> Ints:
+def _by_area(table: Ints32, area: Ints32, areas: int) -> Ints:
     sums = np.zeros((areas, table.shape[1]), np.int64)
     np.add.at(sums, area, table.astype(np.int64))
     return sums

@@ -4,17 +4,21 @@ import base64
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
-from ...core import Codes, Frozen, InputError, Ints32, limits, validate
+from ...core import Codes, Frozen, InputError, Ints, Ints32, limits, validate
+from ...core.workers import in_threads, meanwhile
 from ...geography import Spine
-from ...geography.spine import as_codes, is_census
+from ...geography.spine import as_codes, is_census, run_starts
 from ...tabular import table_format, write_batches
 from ..accounting import describe_privacy
 from ..areas import made_of_blocks, off_spine
@@ -29,6 +33,7 @@ FORMAT_VERSION = 3
 _KEY = "censusdp"
 _BATCH_ROWS = 1 << 20
 _PART_LEAVES = 1 << 20
+_ROWS_IN_CACHE = 1 << 14
 _DEGREE = 10_000_000
 _UNITS = "units:"
 
@@ -46,6 +51,10 @@ class _Description(Frozen):
 
 
 def text_array(codes: Codes) -> pa.Array:
+    letters, width = np.ascontiguousarray(codes).view(np.uint8), codes.itemsize
+    if letters[width - 1 :: width].all():  # None is padded, so Arrow can take them as they lie.
+        fixed = pa.Array.from_buffers(pa.binary(width), len(codes), [None, pa.py_buffer(letters)])
+        return fixed.cast(pa.binary()).cast(pa.string())
     return pa.chunked_array(pa.array(codes, pa.binary())).combine_chunks().cast(pa.string())
 
 
@@ -67,23 +76,25 @@ def write_counts(counts: Counts, path: Path) -> None:
     fields += [(name, pa.string()) for name in marks]
     layout = pa.schema([pa.field(name, kind, nullable=False) for name, kind in fields])
     histogram = counts.histogram
+    runs = list(row_runs(histogram.indptr, _BATCH_ROWS))
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for first, last in row_runs(histogram.indptr, _BATCH_ROWS):
-            offsets = histogram.indptr[first : last + 1]
-            entries = slice(offsets[0], offsets[-1])
-            leaf = np.repeat(np.arange(last - first, dtype=np.int32), np.diff(offsets))
-            columns = [
-                pa.DictionaryArray.from_arrays(code[histogram.indices[entries]], own, safe=False)
-                for code, own in zip(codes, labels, strict=True)
-            ]
-            geoids = text_array(counts.spine.leaves[first:last]).take(leaf)
-            people = pa.array(histogram.data[entries].astype(np.int64))
-            marked = [pa.repeat(mark, len(people)) for mark in marks.values()]
-            yield pa.record_batch([geoids, *columns, people, *marked], schema=layout)
+    def batch(run: tuple[int, int]) -> pa.RecordBatch:
+        first, last = run
+        offsets = histogram.indptr[first : last + 1]
+        entries = slice(offsets[0], offsets[-1])
+        leaf = np.repeat(np.arange(last - first, dtype=np.int32), np.diff(offsets))
+        cell = histogram.indices[entries].astype(np.intp)
+        columns = [
+            pa.DictionaryArray.from_arrays(code.take(cell), own, safe=False)
+            for code, own in zip(codes, labels, strict=True)
+        ]
+        geoids = text_array(counts.spine.leaves[first:last]).take(leaf)
+        people = pa.array(histogram.data[entries].astype(np.int64))
+        marked = [pa.repeat(mark, len(people)) for mark in marks.values()]
+        return pa.record_batch([geoids, *columns, people, *marked], schema=layout)
 
     if is_csv:
-        write_batches(batches(), layout, path)
+        write_batches(in_threads(batch, runs), layout, path)
         return
     if counts.provenance.is_protected:
         counts = counts.without_confidential()
@@ -100,12 +111,29 @@ def write_counts(counts: Counts, path: Path) -> None:
         "privacy": describe_privacy(counts) if counts.provenance.is_protected else None,
         "leaf_parts": len(starts),
     }
-    leaves = {
-        f"{_KEY}.leaves.{number}": _pack_leaves(counts, slice(start, start + part))
-        for number, start in enumerate(starts)
-    }
-    described = layout.with_metadata({_KEY: json.dumps(description)})
-    write_batches(batches(), described, path, footer=leaves)
+    footer: dict[str, bytes] = {}
+
+    def with_leaves(run: tuple[int, int]) -> tuple[pa.RecordBatch, dict[str, bytes]]:
+        """A batch, and the parts of the footer that begin among its leaves."""
+        return batch(run), {
+            f"{_KEY}.leaves.{number}": _pack_leaves(counts, slice(start, start + part))
+            for number, start in enumerate(starts)
+            if run[0] <= start < run[1]
+        }
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for rows, leaves in in_threads(with_leaves, runs):
+            footer.update(leaves)
+            yield rows
+
+    write_batches(
+        batches(),
+        layout.with_metadata({_KEY: json.dumps(description)}),
+        path,
+        footer=footer,
+        use_dictionary=layout.names[1:],  # GEOIDs pack faster and smaller without one.
+        write_statistics=["geoid"],  # The other columns' ranges would let a reader skip nothing.
+    )
 
 
 def _pack_leaves(counts: Counts, rows: slice) -> bytes:
@@ -123,9 +151,8 @@ def _pack_leaves(counts: Counts, rows: slice) -> bytes:
         columns[str(name)] = pa.array(column, from_pandas=True)
     sink = pa.BufferOutputStream()
     plain = [name for name in columns if name not in encodings]
-    pq.write_table(
-        pa.table(columns), sink, compression="zstd", use_dictionary=plain, column_encoding=encodings
-    )
+    options = {"use_dictionary": plain, "column_encoding": encodings, "write_statistics": False}
+    pq.write_table(pa.table(columns), sink, compression="zstd", **options)
     return base64.b64encode(sink.getvalue())
 
 
@@ -152,14 +179,15 @@ def read_stored(path: Path) -> Counts | None:
         schema = validate(keys.pop("schema"), Schema, str(path))
         about = validate(keys, _Description, str(path))
         limits.check_limit(footer.num_rows, limits.MAX_ROWS, "rows", str(path))
-        leaves, units, areas = _unpack_leaves(
-            [metadata.pop(f"{_KEY}.leaves.{number}") for number in range(about.leaf_parts)]
-        )
-        spine = Spine.from_geoids(leaves, about.levels)
-        with pq.ParquetFile(
-            path, metadata=footer, read_dictionary=["geoid", *schema.names]
-        ) as file:
-            histogram = _read_histogram(file, schema, leaves, str(path))
+        parts = [metadata.pop(f"{_KEY}.leaves.{number}") for number in range(about.leaf_parts)]
+        tables = list(in_threads(_unpack_leaves, parts))
+        leaves = np.concatenate([as_codes(table["geoid"]) for table in tables])
+        joining = partial(_join_leaves, leaves, about.levels, tables)
+        with meanwhile(joining, len(tables) > 1) as joined:
+            histogram = _read_histogram(path, footer, schema, leaves)
+        spine, units, areas = joined.result()
+        tables.clear()
+        pa.default_memory_pool().release_unused()
         counts = Counts(schema, spine, histogram, units, areas, plan=about.plan)
         provenance = about.provenance or _provenance_of_version_1(counts, about.assumptions)
         counts = counts.with_provenance(**dict(provenance) | {"plan": counts.plan})
@@ -178,56 +206,84 @@ def _with_unrecorded(counts: Counts) -> Counts:
     return counts.inferring(Inferred(what=what, of=counts.levels[-1]))
 
 
-def _unpack_leaves(parts: list[bytes]) -> tuple[Codes, Ints32 | None, pd.DataFrame | None]:
+def _unpack_leaves(part: bytes) -> pa.Table:
     import pyarrow.parquet as pq
 
-    leaves, units, areas = [], [], []
-    for part in parts:
-        table = pq.ParquetFile(pa.BufferReader(base64.b64decode(part))).read()
-        leaves.append(as_codes(table["geoid"]))
+    return pq.ParquetFile(pa.BufferReader(base64.b64decode(part))).read(use_threads=False)
+
+
+def _join_leaves(
+    leaves: Codes, levels: tuple[str, ...], tables: list[pa.Table]
+) -> tuple[Spine, Ints32 | None, pd.DataFrame | None]:
+    """The spine, units and areas that the parts of the footer hold."""
+    spine, units, areas = Spine.from_geoids(leaves, levels), [], []
+    for table in tables:
         kinds = [name for name in table.column_names if name.startswith(_UNITS)]
         if kinds:
-            units.append(np.stack([table[name].to_numpy() for name in kinds], axis=1))
-        frame = table.drop_columns(["geoid", *kinds]).to_pandas()
+            units += table.select(kinds).to_batches(_ROWS_IN_CACHE)
+        frame = table.drop_columns(["geoid", *kinds]).to_pandas(use_threads=False)
         for name in ("lat", "lon"):
             if name in frame and pa.types.is_integer(table[name].type):
                 frame[name] = frame[name] / _DEGREE
         if len(frame.columns):
             areas.append(frame)
-    return (
-        np.concatenate(leaves),
-        np.concatenate(units) if units else None,
-        join_areas(areas) if areas else None,
-    )
+    return spine, _by_row(units) if units else None, join_areas(areas) if areas else None
 
 
-def _read_histogram(file: Any, schema: Schema, leaves: Codes, source: str) -> csr_array:
-    size = file.metadata.num_rows
-    rows, cells, people = (np.zeros(size, np.int32) for _ in range(3))
-    end = 0
-    for group in range(file.num_row_groups):
-        for batch in file.read_row_group(group, ["geoid", *schema.names, "count"]).to_batches():
-            if not len(batch):
-                continue
-            run, end = slice(end, end + len(batch)), end + len(batch)
+def _by_row(batches: list[pa.RecordBatch]) -> Ints32:
+    """Columns of one type as a matrix."""
+    ends = np.cumsum([len(batch) for batch in batches])
+    matrix = np.empty((ends[-1], batches[0].num_columns), np.asarray(batches[0][0]).dtype)
+    for batch, rows in zip(batches, np.split(matrix, ends[:-1]), strict=True):
+        np.stack([column.to_numpy() for column in batch.columns], axis=1, out=rows)
+    return matrix
+
+
+def _read_histogram(path: Path, footer: Any, schema: Schema, leaves: Codes) -> csr_array:
+    import pyarrow.parquet as pq
+
+    groups, source = range(footer.num_row_groups), str(path)
+    starts = [0, *accumulate(footer.row_group(group).num_rows for group in groups)]
+    cells, people = (np.zeros(footer.num_rows, np.int32) for _ in range(2))
+    coded = ["geoid", *schema.names]
+
+    def decode(group: int) -> list[tuple[Ints, Ints]]:
+        """Fill a row group's entries in, and give the leaf and the length of each of their runs."""
+        with pq.ParquetFile(path, metadata=footer, read_dictionary=coded) as file:
+            table = file.read_row_group(group, [*coded, "count"], use_threads=False)
+        end, runs = starts[group], []
+        for batch in filter(len, table.to_batches()):
+            own, end = slice(end, end + len(batch)), end + len(batch)
             values = np.asarray(batch["count"])
             if values.dtype.kind != "i" or values.min() < 0 or values.max() > MAX_PEOPLE:
                 raise InputError(f"{source}: a count is negative, fractional, missing or too large")
-            people[run] = values
-            geoids = as_codes(batch["geoid"].dictionary)
-            at = np.minimum(np.searchsorted(leaves, geoids), len(leaves) - 1)
-            if (unknown := leaves[at] != geoids).any():
-                raise InputError(f"{source}: {geoids[unknown][0].decode()} is not among its units")
-            rows[run] = at.astype(np.int32)[np.asarray(batch["geoid"].indices)]
+            people[own] = values
+            runs.append(_leaf_runs(batch["geoid"], leaves, source))
             for name, width in zip(schema.names, schema.shape, strict=True):
                 positions = schema.positions(name, batch[name].dictionary.to_pylist())
-                cells[run] *= width
-                cells[run] += np.array(positions, np.int32)[np.asarray(batch[name].indices)]
+                cells[own] *= width
+                cells[own] += np.array(positions, np.int32).take(np.asarray(batch[name].indices))
+        return runs
+
+    runs = [run for group in in_threads(decode, groups) for run in group]
+    rows, lengths = (np.concatenate([np.empty(0, int), *(r[k] for r in runs)]) for k in range(2))
     shape = (len(leaves), schema.size)
     if (rows[1:] < rows[:-1]).any():
-        return checked_histogram(coo_array((people, (rows, cells)), shape), source)
-    offsets = np.searchsorted(rows, np.arange(len(leaves) + 1, dtype=np.int32)).astype(np.int32)
-    return checked_histogram(csr_array((people, cells, offsets), shape), source)
+        return checked_histogram(coo_array((people, (rows.repeat(lengths), cells)), shape), source)
+    offsets = np.zeros(len(leaves) + 1, np.int32)
+    np.add.at(offsets[1:], rows, lengths.astype(np.int32))
+    return checked_histogram(csr_array((people, cells, offsets.cumsum(out=offsets)), shape), source)
+
+
+def _leaf_runs(geoids: pa.DictionaryArray, leaves: Codes, source: str) -> tuple[Ints, Ints]:
+    """The leaf and the length of each run of equal GEOIDs."""
+    distinct, numbers = geoids.dictionary.cast(pa.string()), np.asarray(geoids.indices)
+    first, last = np.searchsorted(leaves, as_codes([*pc.min_max(distinct).as_py().values()]))
+    at = pc.index_in(distinct, text_array(leaves[first : last + 1]))
+    if at.null_count:
+        raise InputError(f"{source}: {distinct.filter(at.is_null())[0]} is not among its units")
+    starts = run_starts(numbers)
+    return first + at.to_numpy()[numbers[starts[:-1]]], np.diff(starts)
 
 
 # Format version 1 kept provenance only as sentences. The wording is that of the stored files, so

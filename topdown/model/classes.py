@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 
 from ...core import Flags, Ints32
-from ...mechanisms.noise import Noise
 from ..plan_parts import Level
 from ..schema import Axis, Query
 from .partitions import divided, nested, samples
@@ -54,7 +53,7 @@ class Classes:
     @cached_property
     def design(self) -> Design:
         """A design, without noise, that constrains the ``kept`` queries and then the classes."""
-        return self._holding.design(self.level, [Fraction()], Noise.table)
+        return self._holding.design(self.level, (Fraction(),))
 
     @cached_property
     def stages(self) -> tuple[StageDesign, ...]:

@@ -1,21 +1,27 @@
 """Bounds and invariants: worked out for the leaves, and summed upward."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ...core import InputError, Ints, Ints32, Routine, as_text, require_memory
+from ...core import Flags, InputError, Ints, Ints32, Routine, as_text, require_memory
+from ...core.workers import in_threads
 from ...geography import Spine
 from ..counts import Counts
 from ..plan import Plan
-from ..sparse import summed
+from ..sparse import Rows, as_histogram, as_rows, relabelled, row_range, row_runs, summed
 from .spine import is_collapsed
 from .strategy import QueryStrategy
 from .tree import UNBOUNDED
 
 _BYTES_A_SLOT = 16  # a leaf's two bounds on one cell of an invariant, and a copy of them
+_LEAVES_A_PIECE = 1 << 15  # few enough that their tables stay in the processor's cache
+
+_ByType = Callable[[int, int], tuple[Ints, Ints]]  # the bounds [node, type] of a run of nodes
 
 
 class NodeBounds(NamedTuple):
@@ -25,6 +31,22 @@ class NodeBounds(NamedTuple):
     upper: Ints32
     state: Ints32
     state_total: Ints
+
+
+class LeafBounds(NamedTuple):
+    """What gives the fewest and most people of each type in each leaf."""
+
+    units: Ints32  # [leaf, type]; it has no columns if no bounds apply
+    least: Ints  # [type]: people for each unit
+    most: int
+    uncapped: Flags  # [leaf]
+
+    def of(self, leaves: Ints) -> tuple[Ints, Ints]:
+        """The lower and upper bounds of some leaves."""
+        units = self.units.take(leaves, axis=0).astype(np.int64)
+        lower, upper = units * self.least, units * self.most
+        upper[self.uncapped[leaves]] = units[self.uncapped[leaves]] * UNBOUNDED
+        return _capped(lower), _capped(upper)
 
 
 def with_units(counts: Counts, plan: Plan) -> tuple[Counts, bool]:
@@ -50,29 +72,35 @@ def with_units(counts: Counts, plan: Plan) -> tuple[Counts, bool]:
     return replace(counts, units=present).assuming(note), True
 
 
-def leaf_bounds(counts: Counts, strategy: QueryStrategy, inferred: bool) -> tuple[Ints32, Ints32]:
-    """The fewest and most people of each type in each leaf, which the truth must obey."""
-    rule = strategy.plan.bounds
+def leaf_bounds(counts: Counts, strategy: QueryStrategy, inferred: bool) -> LeafBounds:
+    """The plan's bounds on the leaves. Collapsed siblings' units may be inferred in any case."""
+    rule, siblings = strategy.plan.bounds, is_collapsed(counts)
     if rule is None or counts.units is None or not strategy.bounded:
-        return (np.empty((len(counts.spine.leaves), 0), np.int32),) * 2
+        return LeafBounds(np.empty((len(siblings), 0), np.int32), np.empty(0, int), 0, siblings)
     labels = counts.schema.axis(rule.attribute).labels
     if counts.units.shape[1] != len(labels):
         raise InputError(f"units must have one column for each of: {', '.join(labels)}")
     least = np.array([rule.least.get(label, 0) for label in labels])
-    lower = _times(counts.units, least)
-    upper = _times(counts.units, np.full(len(labels), UNBOUNDED if inferred else rule.most))
-    siblings = is_collapsed(counts)
-    upper[siblings] = np.where(upper[siblings], UNBOUNDED, 0)  # Their units may be inferred.
-    people = counts.matrix(by=[rule.attribute]).toarray()
-    broken = np.argwhere((people < lower) | (people > upper))
-    if len(broken):
-        leaf, kind = broken[0]
-        raise InputError(
-            f"the truth breaks the plan's bounds: {_leaf_name(counts, leaf)} has "
-            f"{people[leaf, kind]} people in {counts.units[leaf, kind]} units of type "
-            f"{labels[kind]!r}, where the plan allows {lower[leaf, kind]} to {upper[leaf, kind]}"
-        )
-    return lower, upper
+    return LeafBounds(counts.units, least, UNBOUNDED if inferred else rule.most, siblings)
+
+
+def require_bounds(counts: Counts, strategy: QueryStrategy, bounds: LeafBounds) -> None:
+    """Refuse truth that has too few or too many people of a type in any leaf."""
+    if not bounds.units.size:
+        return
+    query, rows = strategy.constrained[0], as_rows(counts.histogram)
+    for first in range(0, len(bounds.units), _LEAVES_A_PIECE):
+        last = min(first + _LEAVES_A_PIECE, len(bounds.units))
+        by_type = relabelled(row_range(rows, first, last), query.group)
+        people = as_histogram(by_type, query.size).toarray()
+        lower, upper = bounds.of(np.arange(first, last))
+        if (broken := (people < lower) | (people > upper)).any():
+            at = leaf, kind = tuple(np.argwhere(broken)[0])
+            raise InputError(
+                f"the truth breaks the plan's bounds: {_leaf_name(counts, first + leaf)} has "
+                f"{people[at]} people in {bounds.units[first + leaf, kind]} units of type "
+                f"{query.axes[0].labels[kind]!r}, where the plan allows {lower[at]} to {upper[at]}"
+            )
 
 
 def require_zeros(counts: Counts, strategy: QueryStrategy) -> None:
@@ -91,35 +119,61 @@ def require_zeros(counts: Counts, strategy: QueryStrategy) -> None:
 
 
 def bounds_by_level(
-    strategy: QueryStrategy, spine: Spine, truths: list[csr_array], bounds: tuple[Ints32, Ints32]
+    strategy: QueryStrategy, spine: Spine, truths: list[Rows], leaves: LeafBounds, order: Ints
 ) -> list[NodeBounds]:
-    """The bounds of each level of the plan's spine, from the top down."""
+    """The bounds of each level of the plan's spine, from the top. Its leaves are ``order``."""
     if (slots := sum(query.size for query in strategy.invariant)) > 1:
         require_memory(
             _BYTES_A_SLOT * slots * len(spine.leaves),
             f"carrying {slots:,} exact cells down to each {spine.levels[-1]}",
             "keep fewer cells exact, or run on fewer units",
         )
-    lower, upper = bounds
-    found = []
+    types, found = leaves.units.shape[1], list[NodeBounds]()
     for depth in reversed(range(len(spine.levels))):
-        if depth < len(spine.starts):
-            lower, upper = (_add(table, spine.starts[depth]) for table in (lower, upper))
+        starts = spine.starts[depth] if found else np.arange(len(order) + 1)
+        by_type: _ByType = (
+            partial(_added, found[-1], types, starts)
+            if found
+            else lambda first, last: leaves.of(order[first:last])
+        )
         exact = _invariants(strategy, spine, depth, truths[depth])
-        lower, upper = _tightened(strategy, lower, upper, exact)
-        joined = np.hstack([lower, exact.lower]), np.hstack([upper, exact.upper])
-        found.append(NodeBounds(*joined, exact.state, exact.state_total))
+        found.append(_joined(strategy, exact, types, by_type, starts))
     return found[::-1]
 
 
-def _invariants(strategy: QueryStrategy, spine: Spine, depth: int, truth: csr_array) -> NodeBounds:
-    plan, level, nodes = strategy.plan, spine.levels[depth], truth.shape[0]
+def _joined(
+    strategy: QueryStrategy, exact: NodeBounds, types: int, by_type: _ByType, starts: Ints
+) -> NodeBounds:
+    """A level's bounds by type, beside those of its invariants. ``starts`` measures the work."""
+    nodes, slots = exact.lower.shape
+    lower, upper = (np.empty((nodes, types + slots), np.int32) for _ in range(2))
+
+    def fill(run: tuple[int, int]) -> None:
+        own = slice(*run)
+        lower[own, types:], upper[own, types:] = known = exact.lower[own], exact.upper[own]
+        lower[own, :types], upper[own, :types] = _tightened(strategy, *by_type(*run), *known)
+
+    list(in_threads(fill, list(row_runs(starts, _LEAVES_A_PIECE))))
+    return exact._replace(lower=lower, upper=upper)
+
+
+def _added(below: NodeBounds, types: int, starts: Ints, first: int, last: int) -> tuple[Ints, Ints]:
+    """The bounds by type of some nodes, which are the sums of their children's."""
+    own, offsets = slice(starts[first], starts[last]), starts[first : last + 1] - starts[first]
+    holds = csr_array((np.ones(offsets[-1], np.int64), np.arange(offsets[-1]), offsets))
+    lower, upper = (_capped(holds @ end[own])[:, :types] for end in (below.lower, below.upper))
+    return lower, upper
+
+
+def _invariants(strategy: QueryStrategy, spine: Spine, depth: int, rows: Rows) -> NodeBounds:
+    plan, level, nodes = strategy.plan, spine.levels[depth], len(spine.codes[depth])
     lower, upper = [np.empty((nodes, 0), np.int32)], [np.empty((nodes, 0), np.int32)]
     state, state_total = np.empty(0, np.int32), np.empty(0, np.int64)
     for rule, query in zip(plan.invariants, strategy.invariant, strict=True):
         low = np.zeros((nodes, query.size), np.int32)
         high = np.full_like(low, UNBOUNDED)
         if rule in plan.invariants_at(level):
+            truth = as_histogram(rows, strategy.schema.size)
             true = summed(truth, np.arange(nodes + 1), query.group).toarray()
             low[:, : true.shape[1]] = true
             high = low.copy()
@@ -140,30 +194,21 @@ def _invariants(strategy: QueryStrategy, spine: Spine, depth: int, truth: csr_ar
 
 
 def _tightened(
-    strategy: QueryStrategy, lower: Ints32, upper: Ints32, exact: NodeBounds
-) -> tuple[Ints32, Ints32]:
+    strategy: QueryStrategy, lower: Ints, upper: Ints, exact_lower: Ints32, exact_upper: Ints32
+) -> tuple[Ints, Ints]:
     """Where a total is known, each type holds what the other types leave room for."""
     queries = strategy.invariant
     firsts = np.cumsum([0, *(query.size for query in queries)])
     for query, slot in zip(queries, firsts, strict=False):
-        if query.size == 1 and (query.group == 0).all() and exact.upper[0, slot] < UNBOUNDED:
-            most = exact.upper[:, [slot]] - (lower.sum(axis=1, keepdims=True) - lower)
-            least = exact.lower[:, [slot]] - (upper.sum(axis=1, keepdims=True) - upper)
-            lower = np.maximum(lower, least).astype(np.int32)
-            upper = np.minimum(upper, most).astype(np.int32)
+        if query.size == 1 and exact_upper[0, slot] < UNBOUNDED and (query.group == 0).all():
+            most = exact_upper[:, [slot]] - (lower.sum(axis=1, keepdims=True) - lower)
+            least = exact_lower[:, [slot]] - (upper.sum(axis=1, keepdims=True) - upper)
+            lower, upper = np.maximum(lower, least), np.minimum(upper, most)
     return lower, upper
 
 
-def _times(units: Ints32, factors: Ints) -> Ints32:
-    columns = [
-        np.minimum(units[:, k] * f, UNBOUNDED).astype(np.int32) for k, f in enumerate(factors)
-    ]
-    return np.stack(columns, axis=1)
-
-
-def _add(table: Ints32, starts: Ints) -> Ints32:
-    sums = np.add.reduceat(table, starts[:-1], axis=0, dtype=np.int64)
-    return np.minimum(sums, UNBOUNDED).astype(np.int32)
+def _capped(table: Ints) -> Ints:
+    return table.clip(0, UNBOUNDED, out=table)
 
 
 def _leaf_name(counts: Counts, leaf: int) -> str:

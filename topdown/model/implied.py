@@ -21,7 +21,7 @@ from ..schema import Query
 from .classes import Classes
 from .constraints import NodeBounds
 from .partitions import nested
-from .strategy import QueryStrategy
+from .strategy import QueryStrategy, once_a_level
 from .tree import UNBOUNDED, Implied
 
 _SWEEPS = 2  # of the constraints, in narrowing the boxes. More would only save the program work.
@@ -74,6 +74,7 @@ def implied_by_level(
     return found
 
 
+@once_a_level
 def _is_crossed(strategy: QueryStrategy, level: Level) -> bool:
     """Whether a constraint cuts across another, or across one of the level's rounding queries."""
     names = {name for stage in level.stages for names in stage.rounding for name in names}

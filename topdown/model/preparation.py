@@ -3,23 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from ...core import Codes, Flags, InputError, Ints, Ints32, Routine, kernel
+from ...core.workers import in_threads, meanwhile
 from ...geography import Spine
-from ...mechanisms.noise import Noise, keyed_bits
+from ...mechanisms.noise import keyed_bits
 from ..accounting import costs, own_loss, spent
 from ..conformance import conform
 from ..counts import Counts
 from ..plan import Plan
 from ..plan_parts import Level
-from ..sparse import as_histogram, as_rows, empty_rows, summed
+from ..sparse import Rows, as_rows, empty_rows, unsorted_sums
 from . import constraints
-from .constraints import NodeBounds
+from .constraints import LeafBounds, NodeBounds
 from .earlier import at_leaves, tied_tree
 from .implied import implied_by_level
 from .moves import with_moves
@@ -30,6 +30,8 @@ from .tree import Nodes, Tree, TreeLevel
 
 NoiseClasses = tuple[Ints32, list[Fraction]]
 """Each node's noise class, and for each class the multiple of its level's budget that it spends."""
+
+_LEAVES_A_PIECE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +76,17 @@ def prepare(
     )
     inferred |= lacked
     strategy = query_strategy(plan, counts.schema)
-    if plan.tie is None:  # A tied run takes no constraint from the truth, which it only measures.
-        constraints.require_zeros(counts, strategy)
-    lower, upper = constraints.leaf_bounds(counts, strategy, inferred)
-    earlier = earlier and at_leaves(earlier, counts)
-    optimized = optimize_spine(counts, plan, names, _live_leaves(counts, strategy, upper, earlier))
+    leaves = constraints.leaf_bounds(counts, strategy, inferred)
+    is_large = len(counts.spine.leaves) > _LEAVES_A_PIECE
+    with meanwhile(partial(_require_feasible, counts, strategy, leaves), is_large):
+        earlier = earlier and at_leaves(earlier, counts)
+        live = _live_leaves(counts, strategy, leaves, earlier)
+        optimized = optimize_spine(counts, plan, names, live)
     spine, order = optimized.spine, optimized.order
-    truths = [counts.histogram[order]]
+    truths = [as_rows(counts.histogram[order])]
     for starts in reversed(spine.starts):
-        truths.insert(0, _parents_truth(truths[0], starts))
-    bounds = constraints.bounds_by_level(strategy, spine, truths, (lower[order], upper[order]))
+        truths.insert(0, _parents_truth(truths[0], starts, counts.schema.size))
+    bounds = constraints.bounds_by_level(strategy, spine, truths, leaves, order)
     counts = counts.assuming(*optimized.assumptions, *_scope_notes(truth, plan, names))
     tree = grow(strategy, spine, truths, bounds, is_collapsed(counts)[order])
     if plan.bounds and plan.bounds.by_moves:
@@ -92,18 +95,22 @@ def prepare(
     return prepared if earlier is None else prepared.tied(earlier)
 
 
-def _parents_truth(truth: csr_array, starts: Ints) -> csr_array:
+def _require_feasible(counts: Counts, strategy: QueryStrategy, leaves: LeafBounds) -> None:
+    if strategy.tie is None:  # A tied run takes no constraint from the truth, but measures it.
+        constraints.require_zeros(counts, strategy)
+    constraints.require_bounds(counts, strategy, leaves)
+
+
+def _parents_truth(truth: Rows, starts: Ints, cells: int) -> Rows:
     """The sums of runs of rows. If that would not halve them, they share the rows' own entries."""
-    sums = summed(truth, starts)
-    if 2 * sums.nnz <= truth.nnz:
-        return sums
-    return as_histogram((truth.indptr[starts], truth.indices, truth.data), truth.shape[1])
+    sums = unsorted_sums(truth, starts, np.arange(cells, dtype=np.int32), cells)
+    return sums if 2 * len(sums[1]) <= len(truth[1]) else (truth[0][starts], truth[1], truth[2])
 
 
 def grow(
     strategy: QueryStrategy,
     spine: Spine,
-    truths: list[csr_array],
+    truths: list[Rows],
     bounds: list[NodeBounds],
     collapsed: Flags,
 ) -> Tree:
@@ -113,13 +120,13 @@ def grow(
     classes = bypass(plan, levels, spine, collapsed)
     audit(strategy, levels, spine, classes)
     implied = implied_by_level(strategy, levels, spine, bounds)
-    grown, table = [], cache(Noise.table)  # levels with equal shares need the same tables
+    grown = []
     for depth, starts in enumerate([*spine.starts, np.empty(0, np.int64)]):
         name, codes = spine.levels[depth], spine.codes[depth]
-        truth, (noise_class, multiples) = as_rows(truths[depth]), classes[depth]
+        truth, (noise_class, multiples) = truths[depth], classes[depth]
         keys, held = node_keys(name, codes), empty_rows(len(codes))
         nodes = Nodes(truth, held, keys, noise_class, *bounds[depth], np.empty((0, 0)))
-        design = strategy.design(levels[depth], multiples, table)
+        design = strategy.design(levels[depth], tuple(multiples))
         stages = stage_designs(strategy, levels[depth])
         grown.append(TreeLevel(name, codes, nodes, design, stages, starts, implied[depth]))
     return Tree(tuple(grown), strategy.allowed)
@@ -169,28 +176,32 @@ def audit(
 
 def node_keys(level: str, codes: Codes) -> NDArray[np.uint64]:
     """A key for each node that depends on its level and code alone."""
-    letters = np.ascontiguousarray(codes).view(np.uint8).reshape(len(codes), -1).copy()
-    return _hash_rows(letters, text_key(level))
+    keys = np.full(len(codes), text_key(level))
+
+    def mix(first: int) -> None:
+        own = slice(first, first + _LEAVES_A_PIECE)
+        _mix_rows(keys[own], codes[own].copy().view(np.uint8).reshape(-1, codes.itemsize))
+
+    list(in_threads(mix, range(0, len(codes), _LEAVES_A_PIECE)))
+    return keys
 
 
 @kernel
-def _hash_rows(letters: NDArray[np.uint8], start: np.uint64) -> NDArray[np.uint64]:
-    keys = np.full(len(letters), start, np.uint64)
+def _mix_rows(keys: NDArray[np.uint64], letters: NDArray[np.uint8]) -> None:
     for position in range(letters.shape[1]):
         for node in range(len(letters)):
             if letters[node, position]:
                 keys[node] = keyed_bits(keys[node], np.uint64(letters[node, position]))
-    return keys
 
 
 def _live_leaves(
-    counts: Counts, strategy: QueryStrategy, upper: Ints32, earlier: Counts | None
+    counts: Counts, strategy: QueryStrategy, leaves: LeafBounds, earlier: Counts | None
 ) -> Ints:
     """The leaves that may hold someone, judged only by what is public."""
     plan = strategy.plan
     live = np.ones(len(counts.spine.leaves), np.bool_)
     if strategy.bounded:
-        live = np.asarray(upper.any(axis=1))
+        live = np.asarray(leaves.units.any(axis=1))
     elif plan.tie and plan.tie.plan.bounds:
         filled = [np.diff(own.histogram.indptr) > 0 for own in (counts, earlier) if own]
         live = np.any(filled + ([] if counts.units is None else [counts.units.any(axis=1)]), axis=0)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...core import Codes, Flags, InputError, Ints, Routine, fold, unknown_name
+from ...core import Codes, Flags, InputError, Ints, Ints32, Routine, fold, unknown_name
 from ...geography import Spine
 from ...geography.kinds import SPINE
 from ...geography.spine import CENSUS_DIGITS, is_census, run_starts
@@ -141,10 +141,11 @@ def optimize_spine(counts: Counts, plan: Plan, levels: list[str], live: Ints) ->
             counts.spine.codes[counts.spine.depth(level)][units[run[:-1]]]
             for level, units, run in zip(levels, above, runs, strict=True)
         ]
-        return OptimizedSpine(_spine(levels, codes, runs), live)
-    aian = _areas(counts, "aian")
-    in_area = (aian[live] >= 0) & plan.spine.tribal_split
-    order, tribal = live[np.argsort(in_area, kind="stable")], np.sort(in_area)
+        return OptimizedSpine(_spine(levels, codes, runs[:-1]), live)
+    in_area = is_tribal(counts)[live] & plan.spine.tribal_split
+    order = np.concatenate([live[~in_area], live[in_area]])
+    tribal = np.zeros(len(order), np.bool_)
+    tribal[len(order) - np.count_nonzero(in_area) :] = True
     parts: list[NDArray[Any]] = [tribal]  # what keeps leaves apart, besides their GEOIDs
     if "prim" in levels:
         prim, prims = primitive_areas(counts)
@@ -152,17 +153,23 @@ def optimize_spine(counts: Counts, plan: Plan, levels: list[str], live: Ints) ->
         parts.append(prim[order])
     tracts = {"tract", "tract_subset"} & set(levels)
     recut = bool(plan.recuts and tracts) and levels[-2:] == list(SPINE[-2:])
+    # No level above the leaves divides a piece, so those levels need only each piece's first leaf.
     if recut:
-        order, regrouped, number = _recut(counts, plan, order, parts, aian[order])
-    geoids, flags = counts.spine.leaves[order], np.where(tribal, b"1", b"0")
+        order, pieces, number = _recut(counts, plan, order, parts)
+    elif levels[-1] == "block":
+        pieces = run_starts(*parts, counts.spine.ancestors("block_group")[order])
+    else:
+        pieces = np.arange(len(order) + 1)
+    geoids, parts = counts.spine.leaves[order[pieces[:-1]]], [own[pieces[:-1]] for own in parts]
+    flags = np.where(parts[0], b"1", b"0")
     runs, codes = [], []
     for depth, level in enumerate(levels[:-1]):
         held = parts if "prim" in levels[: depth + 1] else parts[:1]
         prefix = geoids.astype(f"S{_DIGITS[level] or 1}")
         if level == "nation":
-            run, code = np.array([0, len(order)]), np.array([b"US"])
+            run, code = np.array([0, len(geoids)]), np.array([b"US"])
         elif level == "block_group" and recut:
-            run = regrouped
+            run = np.arange(len(pieces))
             code = flags[run[:-1]] + geoids[run[:-1]].astype("S11") + np.strings.zfill(number, 4)
         elif level == "tract_subset_group":
             run = _subset_groups(geoids, held)
@@ -170,9 +177,9 @@ def optimize_spine(counts: Counts, plan: Plan, levels: list[str], live: Ints) ->
         else:
             run = run_starts(*held, prefix)
             code = flags[run[:-1]] + prefix[run[:-1]]
-        runs.append(run)
+        runs.append(pieces[run])
         codes.append(code + prims[held[1][run[:-1]]] if len(held) > 1 else code)
-    spine = _spine(levels, [*codes, geoids], [*runs, np.arange(len(order) + 1)])
+    spine = _spine(levels, [*codes, counts.spine.leaves.take(order)], runs)
     crosses = recut and "block_group" not in plan.spine.recut_block_groups
     notes = _notes(counts, plan, levels, recut)
     return OptimizedSpine(spine, order, ("block_group",) if crosses else (), notes)
@@ -232,9 +239,12 @@ def _subset_groups(geoids: Codes, parts: list[NDArray[Any]]) -> Ints:
 
 def _cut(groups: Ints, parents: Ints) -> Ints:
     """Runs with each long one cut up, to the most that its parent's size allows."""
-    rank = np.arange(groups[-1]) - np.repeat(groups[:-1], np.diff(groups))
     longest = np.sqrt(np.diff(parents)).astype(np.int64) + _SPARE_UNITS
-    return np.append(np.flatnonzero(rank % np.repeat(longest, np.diff(parents)) == 0), groups[-1])
+    longest = np.repeat(longest, np.diff(np.searchsorted(groups, parents)))
+    pieces = -(-np.diff(groups) // longest)
+    group = np.repeat(np.arange(len(pieces)), pieces)
+    rank = np.arange(len(group)) - (np.cumsum(pieces) - pieces)[group]
+    return np.append(groups[group] + rank * longest[group], groups[-1])
 
 
 def is_tribal(counts: Counts) -> Flags:
@@ -250,55 +260,67 @@ def is_collapsed(counts: Counts) -> Flags:
 
 
 def _spine(levels: list[str], codes: list[Codes], runs: list[Ints]) -> Spine:
-    starts = (np.searchsorted(below, run) for run, below in pairwise(runs))
-    return Spine(tuple(levels), tuple(codes), tuple(starts))
+    """A spine from the runs of leaves that make the units of each level above them."""
+    starts = [np.searchsorted(below, run) for run, below in pairwise(runs)]
+    return Spine(tuple(levels), tuple(codes), (*starts, *runs[-1:]))
 
 
 def _has(counts: Counts, name: str) -> bool:
     return counts.areas is not None and name in counts.areas
 
 
-def _areas(counts: Counts, kind: str) -> Ints:
+def _areas(counts: Counts, kind: str, leaves: Ints | slice = slice(None)) -> Ints32:
     """For each leaf, the rank of its area's code, or -1. It tells areas apart within a tract."""
     if counts.areas is None or kind not in counts.areas:
-        return np.full(len(counts.spine.leaves), -1)
+        return np.full(len(counts.spine.leaves), -1, np.int32)[leaves]
     coded = pd.Categorical(counts.areas[kind])
-    rank, _ = pd.factorize(coded.categories.to_numpy(), sort=True)
+    rank = np.full(len(coded.categories) + 1, -1, np.int32)
+    rank[coded.categories.argsort()] = np.arange(len(coded.categories))
     if kind == "aian":
-        rank[coded.categories.astype("str").str.fullmatch(_DESIGNATED)] = -1
-    return np.append(rank, -1).take(coded.codes)
+        rank[:-1][coded.categories.astype("str").str.fullmatch(_DESIGNATED)] = -1
+    return rank[coded.codes[leaves]]
 
 
 def _recut(
-    counts: Counts, plan: Plan, order: Ints, parts: list[NDArray[Any]], aian: Ints
+    counts: Counts, plan: Plan, order: Ints, parts: list[NDArray[Any]]
 ) -> tuple[Ints, Ints, Codes]:
     """Group each tract's blocks by the plan's keys, and cut the long groups.
 
     Gives the new order of the blocks, each group's run in it, and its number within its tract.
     """
-    geoids, wanted = counts.spine.leaves[order], plan.spine.recut_block_groups
-    tracts = run_starts(*parts, geoids.astype("S11"))
-    tract = np.repeat(np.arange(len(tracts) - 1), np.diff(tracts))
-    keys = [tract]
+    wanted = plan.spine.recut_block_groups
+    tracts = run_starts(*parts, counts.spine.ancestors("tract")[order])
+    tract = np.repeat(np.arange(len(tracts) - 1, dtype=np.int32), np.diff(tracts))
+    keys: list[NDArray[Any]] = [tract]
     if _has(counts, COLLAPSED):
         keys.append(np.where(is_collapsed(counts)[order], order, -1))
     if "block_group" in wanted:
         keys.append(counts.spine.ancestors("block_group")[order])
     if "aian" in wanted or "place" in wanted:
-        keys.append(aian)
+        keys.append(aian := _areas(counts, "aian", order))
     if "place" in wanted:
-        by_mcd = np.isin(geoids.astype("S2"), MCD_STATES) & (aian < 0) & _has(counts, "mcd")
-        place, mcd = (_areas(counts, kind)[order] for kind in ("place", "mcd"))
+        states = counts.spine.leaves[order[tracts[:-1]]].astype("S2")
+        by_mcd = np.isin(states, MCD_STATES).repeat(np.diff(tracts))
+        by_mcd &= (aian < 0) & _has(counts, "mcd")
+        place, mcd = (_areas(counts, kind, order) for kind in ("place", "mcd"))
         keys.append(np.where(by_mcd, mcd, place))
     if "school_district" in wanted:
-        keys.append(_areas(counts, "school_district")[order])
+        keys.append(_areas(counts, "school_district", order))
     if "quarters" in wanted and counts.units is not None:
-        keys += list(np.packbits(counts.units[:, 1:] > 0, axis=1)[order].T)
+        keys += [own[order] for own in _quarters(counts.units).T]
     regroup = np.lexsort(keys[::-1])
     runs = _cut(run_starts(*(key[regroup] for key in keys)), tracts)
     firsts = runs[:-1]
     number = np.arange(len(firsts)) - np.searchsorted(firsts, tracts)[tract[firsts]]
     return order[regroup], runs, number.astype("S4")
+
+
+def _quarters(units: Ints32) -> NDArray[np.uint8]:
+    """For each leaf, bytes with a bit for each type of group quarters that it has."""
+    has = np.zeros((len(units), -(-units.shape[1] // 8) * 8), np.bool_)
+    np.greater(units, 0, out=has[:, : units.shape[1]])
+    has[:, 0] = False
+    return np.packbits(has).reshape(len(units), -1)  # far faster than along an axis
 
 
 def _notes(counts: Counts, plan: Plan, levels: list[str], recut: bool) -> tuple[str, ...]:

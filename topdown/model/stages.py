@@ -11,7 +11,7 @@ import numpy as np
 from ...core import Flags, InputError, Ints, Ints32
 from ..plan_parts import Level
 from .partitions import nested, splits
-from .strategy import QueryStrategy
+from .strategy import QueryStrategy, once_a_level
 
 UNFITTED = 1000  # the number of a pass that never comes
 PRIORITY = 2**14  # how much more a rounding pass weighs than the next
@@ -34,6 +34,7 @@ class StageDesign(NamedTuple):
     excess: int  # the cost of each person beyond a cell's floor and ceiling
 
 
+@once_a_level
 def stage_designs(strategy: QueryStrategy, level: Level) -> tuple[StageDesign, ...]:
     """The design of each of a level's stages."""
     _require_nesting(strategy, level)

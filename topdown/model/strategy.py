@@ -6,10 +6,11 @@ and each cell of a query is one *row*. Measured rows come first.
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache, wraps
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,9 @@ from .partitions import coarsest_cells, splits
 
 _CELLS_AT_ONCE = 2**13  # few enough that their rows stay in the processor's cache
 _LEAST_VARIANCE = 1e-3  # keeps weights finite at budgets so large that noise vanishes
+_MOST_CELLS_KEPT = 500_000  # the strategy of a larger schema takes too much memory to keep
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Design(NamedTuple):
@@ -37,6 +41,19 @@ class Design(NamedTuple):
     variance: Floats  # [noise class, kind]
     table: Ints  # [noise class, kind]: where the noise's table starts in ``tables``
     tables: Floats
+
+
+def once_a_level(function: F) -> F:
+    """Keep the results of a function of a strategy, a level of its plan and any other keys."""
+
+    @wraps(function)
+    def kept(strategy: "QueryStrategy", level: Level, *keys: Any) -> Any:
+        key = function.__qualname__, level.name, *keys
+        if key not in strategy.known:
+            strategy.known[key] = function(strategy, level, *keys)
+        return strategy.known[key]
+
+    return cast(F, kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +69,7 @@ class QueryStrategy:
     kinds: tuple[tuple[str, int], ...]  # a measured query, and how many draws a cell sums
     kind: Ints32
     allowed: Ints32  # the cells that are not structural zeros
+    known: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def partitions(self) -> tuple[Query, ...]:
@@ -124,6 +142,7 @@ class QueryStrategy:
         number = list(self.measured).index(query)
         return slice(int(self.first_rows[number]), int(self.first_rows[number + 1]))
 
+    @once_a_level
     def noises(self, level: Level, multiple: Fraction) -> list[Noise | None]:
         """The noise of each kind, for a unit that spends ``multiple`` times its level's budget."""
         cost = costs(self.plan, level) if multiple else {}
@@ -132,12 +151,11 @@ class QueryStrategy:
             for query, terms in self.kinds
         ]
 
-    def design(
-        self, level: Level, multiples: Sequence[Fraction], table: Callable[[Noise], Floats]
-    ) -> Design:
+    @once_a_level
+    def design(self, level: Level, multiples: tuple[Fraction, ...]) -> Design:
         """The design of a level with one noise class for each multiple of its budget."""
         noises = [self.noises(level, multiple) for multiple in multiples]
-        tables = {noise: table(noise) for row in noises for noise in row if noise}
+        tables = {n: n.table() for n in dict.fromkeys(chain(*noises)) if n}
         starts = dict(zip(tables, np.cumsum([0, *map(len, tables.values())]), strict=False))
         variance = [[n.variance if n else np.inf for n in row] for row in noises]
         return Design(
@@ -166,8 +184,28 @@ class QueryStrategy:
         return {}
 
 
+@dataclass(frozen=True)
+class _Request:
+    """A plan and a schema, which cannot be hashed, under a text that can."""
+
+    text: str
+    plan: Plan = field(compare=False)
+    schema: Schema = field(compare=False)
+
+
 def query_strategy(plan: Plan, schema: Schema) -> QueryStrategy:
-    """The query strategy of a plan on a schema that ``conform`` gave."""
+    """The query strategy of a plan on a schema that ``conform`` gave. The last few are kept."""
+    if schema.size > _MOST_CELLS_KEPT:
+        return _strategy(plan, schema)
+    return _kept_strategy(_Request(plan.model_dump_json() + schema.model_dump_json(), plan, schema))
+
+
+@lru_cache(4)
+def _kept_strategy(request: _Request) -> QueryStrategy:
+    return _strategy(request.plan, request.schema)
+
+
+def _strategy(plan: Plan, schema: Schema) -> QueryStrategy:
     known: dict[frozenset[str], tuple[Query, Ints]] = {}
 
     def merged(name: str) -> tuple[Query, Ints]:

@@ -19,7 +19,7 @@ UNBOUNDED = 2**31 - 1
 class Nodes(NamedTuple):
     """The nodes of one level, as compiled code reads them."""
 
-    truth: Rows  # above the leaves, a node may have several entries for a cell
+    truth: Rows  # above the leaves, a node's cells may repeat, and are in no order
     held: Rows  # counts that add up to the tie, or to what the stage before has settled
     key: NDArray[np.uint64]  # [node]: names its random stream
     noise_class: Ints32  # [node]: its row in the design's variances

@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ....core import Codes, Flags, InputError, as_text
 from ....geography import Spine
@@ -15,6 +14,7 @@ from ...model.constraints import NodeBounds
 from ...model.preparation import grow
 from ...model.strategy import QueryStrategy
 from ...model.tree import UNBOUNDED, Tree, TreeLevel
+from ...sparse import empty_rows
 from . import layout
 from .rows import REMEDY, Listing, Loader, listing, opened, rows, units
 
@@ -130,7 +130,7 @@ def tree_of(
         room = np.add.reduceat(bounds[depth + 1].upper, starts[:-1], dtype=np.int64)
         if (short := (bounds[depth].upper > room).any(axis=1)).any():
             raise incomplete(loader.folders[spine.levels[depth + 1]], codes[depth][short.argmax()])
-    nobody = [csr_array((len(own), loader.strategy.schema.size), dtype=np.int32) for own in codes]
+    nobody = [empty_rows(len(own)) for own in codes]
     tree = grow(loader.strategy, spine, nobody, bounds, collapsed)
     levels = (replace(level, codes=own) for level, own in zip(tree.levels, codes, strict=True))
     return replace(tree, levels=tuple(levels))
