@@ -4,7 +4,9 @@ A container or a cluster's job has less than the machine does. Linux states its 
 groups*, of version 1 or 2, and those of a group's ancestors bind it too.
 """
 
+import ctypes
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -29,6 +31,15 @@ def free_memory() -> int:
                 if room < free:
                     free = min(free, max(room + _cached(group, total), 0))
     return free
+
+
+def release_memory() -> None:
+    """Give the system what is freed but held for reuse, as much is after work on other threads."""
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
 
 
 def usable_cores() -> int:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ..core import Ints, Ints32, kernel
+from ..core.machine import release_memory
 from ..core.workers import in_threads
 
 Rows = tuple[Ints, Ints32, Ints32]
@@ -17,6 +18,7 @@ NarrowRows = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 """The same in any types of integer, to be kept until `placed` takes them."""
 
 _ENTRIES_A_PIECE = 1 << 21
+_PIECES_A_RELEASE = 4
 
 
 def as_rows(histogram: csr_array) -> Rows:
@@ -29,7 +31,9 @@ def as_rows(histogram: csr_array) -> Rows:
 
 def as_histogram(rows: Rows, cells: int) -> csr_array:
     offsets, columns, counts = rows
-    return csr_array((counts, columns, offsets.astype(np.int32)), (len(offsets) - 1, cells))
+    return csr_array(
+        (counts, columns, offsets.astype(np.int32, copy=False)), (len(offsets) - 1, cells)
+    )
 
 
 def summed(histogram: csr_array, starts: Ints, group: Ints32 | None = None) -> csr_array:
@@ -116,25 +120,30 @@ def narrowed(rows: Rows) -> NarrowRows:
     return offsets, cells, counts
 
 
-def placed(parts: Sequence[NarrowRows], places: Ints) -> Rows:
-    """The rows of each part in turn, with the one at ``i`` moved to ``places[i]``."""
+def placed(parts: list[NarrowRows], places: Ints32) -> Rows:
+    """The rows of each part in turn, with the one at ``i`` moved to ``places[i]``.
+
+    Each part leaves the list once it is placed, so that memory never holds both in full.
+    """
     firsts = np.cumsum([0, *(len(part[0]) - 1 for part in parts)])
-    each = list(zip(parts, np.split(places, firsts[1:-1]), strict=True))
-    offsets = np.zeros(len(places) + 1, np.int64)
-    for part, own in each:
-        offsets[1:][own] = np.diff(part[0])
+    places_of, offsets = np.split(places, firsts[1:-1]), np.zeros(len(places) + 1, np.int64)
+    for number, own in enumerate(places_of):
+        offsets[1:][own] = np.diff(parts[number][0])
     offsets.cumsum(out=offsets)
     cells, counts = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.int32)
 
     def move(run: tuple[int, int]) -> None:
-        for part, own in each[run[0] : run[1]]:
+        for number in range(*run):
+            part, parts[number] = parts[number], empty_rows(0)
             starts = part[0].astype(np.int64)
-            entries = np.repeat(offsets[own] - starts[:-1], np.diff(starts))
+            entries = np.repeat(offsets[places_of[number]] - starts[:-1], np.diff(starts))
             entries += np.arange(len(entries))
             cells[entries], counts[entries] = part[1].astype(np.int32), part[2].astype(np.int32)
 
-    sizes = np.cumsum([0, *(len(part[1]) for part in parts)])
-    list(in_threads(move, list(row_runs(sizes, _ENTRIES_A_PIECE))))
+    runs = list(row_runs(np.cumsum([0, *(len(part[1]) for part in parts)]), _ENTRIES_A_PIECE))
+    for done, _ in enumerate(in_threads(move, runs), 1):
+        if done % _PIECES_A_RELEASE == 0:
+            release_memory()
     return offsets, cells, counts
 
 

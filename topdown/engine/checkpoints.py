@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -26,6 +27,7 @@ EARLIER = ".earlier"
 
 _MANIFEST = "censusdp-parts.json"
 _FORMAT = 1
+_VALUES_AT_ONCE = 1 << 18
 _ARRAYS = ("offsets", "cells", "counts", "notes", "parent")
 
 
@@ -53,9 +55,9 @@ class RunCheckpoints:
     ) -> Iterator[Self]:
         """Start a folder, or check that it is from the same input, plan and seed, and lock it."""
         leaves = tree.levels[-1]
-        secret = _digest(
-            [leaves.codes, *leaves.nodes.truth, leaves.nodes.lower, leaves.nodes.upper]
-        )
+        pieces = np.array_split(leaves.nodes.lower, 1 + leaves.nodes.lower.size // _VALUES_AT_ONCE)
+        lower = (piece.astype(np.int32, copy=False) for piece in pieces)
+        secret = _digest(chain([leaves.codes, *leaves.nodes.truth], lower, [leaves.nodes.upper]))
         digests = {
             "version of censusdp": _FORMAT,
             "plan or options": hashlib.blake2b(settings.encode()).hexdigest(),

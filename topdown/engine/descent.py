@@ -110,7 +110,7 @@ _TASKS = 32  # tasks to aim for, so that workers finish together, within these l
 _LEAVES_A_TASK = (300, 30_000)
 _CHILDREN_A_TASK = (20, 1_000)
 _ROOT_CELLS = 2**18  # roots are solved in runs with about this many cells in all
-_BYTES_A_ROW = 18  # a unit's cell in the result, and in its part or in the sums by area
+_BYTES_A_ROW = 16  # a unit's cell in the result, and in its part or in the sums by area
 # A child's cell, through the fit and the flow network. Held counts make the networks small,
 # and the fits too unless they are coupled.
 _BYTES_A_VARIABLE, _BYTES_IF_COUPLED, _BYTES_IF_APART = 350, 170, 70
@@ -126,7 +126,7 @@ def publish(
     descent: Descent,
     tree: Tree,
     depth: int,
-    places: Ints,
+    places: Ints32,
     workers: Workers,
     kept: RunCheckpoints,
     progress: bool,
@@ -140,7 +140,7 @@ def publish(
         if not is_forest(tree):
             top = kept.load("top") or kept.save("top", _upper_levels(descent, tree, cut, workers))
             if cut == depth:
-                return _joined([top], (), places)
+                return top._replace(rows=placed([top.rows], places))
             kept = kept.below(top)
         done = {run: part for run in runs if (part := kept.load(f"{run[0]}-{run[1]}"))}
         bar.update(1 + len(done))
@@ -154,7 +154,8 @@ def publish(
             if top is None:
                 _require_room_for_the_rest(tree, depth, list(done.values()))
             bar.update()
-    return _joined((done.pop(run) for run in runs), top.notes if top else (), places)
+    notes = (*(top.notes if top else ()), *(note for run in runs for note in done[run].notes))
+    return Published(placed([done.pop(run).rows for run in runs], places), notes)
 
 
 def is_forest(tree: Tree) -> bool:
@@ -206,12 +207,10 @@ def _runs(starts: Ints, limits: tuple[int, int]) -> list[tuple[int, int]]:
     return list(pairwise(edges))
 
 
-def _joined(
-    parts: Iterable[Published], notes: tuple[str, ...], places: Ints | None = None
-) -> Published:
+def _joined(parts: Iterable[Published], notes: tuple[str, ...]) -> Published:
     listed = list(parts)
-    rows, more = [part.rows for part in listed], tuple(n for part in listed for n in part.notes)
-    return Published(stacked(rows) if places is None else placed(rows, places), notes + more)
+    more = tuple(note for part in listed for note in part.notes)
+    return Published(stacked([part.rows for part in listed]), notes + more)
 
 
 def require_room(tree: Tree, depth: int, threads: int, dense: bool, saved: bool) -> None:

@@ -1,6 +1,6 @@
 """Running TopDown."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
-from ...core import InputError, Ints, Seed, as_generator, unknown_name
-from ...core.workers import open_workers
+from ...core import InputError, Ints, Ints32, Seed, as_generator, unknown_name
+from ...core.workers import meanwhile, open_workers
 from ...geography import Crosswalk
 from ...mechanisms.budget import Number
 from ..areas import shaping_kind
@@ -38,8 +38,8 @@ SOLVERS = ("fast", "reference")
 class _Layout(NamedTuple):
     """The rows of a result: one for each node at which the run stops, in order of their areas."""
 
-    places: Ints  # [node]: its row
-    starts: Ints  # offsets of the areas' rows. The nodes in no area come first.
+    places: Ints32  # [node]: its row
+    starts: Ints32  # offsets of the areas' rows. The nodes in no area come first.
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,19 +140,25 @@ class Simulation:
             prepared = prepared.tied(with_release(earlier, prepared))
             del earlier
         descent = Descent(as_run_key(seed), solve, estimator != "bureau", prepared.load)
-        plan, places = prepared.strategy.plan, self._layout.places
-        with open_workers(1 if solver == "reference" else workers, scheduler) as pool:
+        plan = prepared.strategy.plan
+        with (
+            open_workers(1 if solver == "reference" else workers, scheduler) as pool,
+            ExitStack() as stack,
+        ):
             saved = prepared.load is not None
             threads = 1 if scheduler else pool.count
             require_room(prepared.tree, depth, threads, descent.pooled or saved, saved)
-            keeping: AbstractContextManager[RunCheckpoints] = nullcontext(RunCheckpoints())
+            kept = RunCheckpoints()
             # Pooling reads each measurement twice, so it cannot go on with fresh randomness.
             if parts is not None and (seed is not None or not descent.pooled):
                 settings = f"{plan.toml()} {solver} {estimator} {depth} {prepared.counts.schema}"
                 used = None if seed is None else descent.run_key
                 keeping = RunCheckpoints.open(Path(parts), prepared.tree, settings, used)
-            with keeping as kept:
-                rows, notes = publish(descent, prepared.tree, depth, places, pool, kept, progress)
+                # The input's digest takes one core, and what the result will need takes another.
+                with meanwhile(lambda: self._exact, pool.executor is not None):
+                    kept = stack.enter_context(keeping)
+            places = self._layout.places
+            rows, notes = publish(descent, prepared.tree, depth, places, pool, kept, progress)
         self._require_invariants(rows, parts)
         require_tie(prepared, depth, places, rows)
         private = self._as_counts(rows).without_confidential().assuming(*notes)
@@ -218,9 +224,10 @@ class Simulation:
         areas = self.prepared.returned.membership(self.level)
         leaves = self._leaves[spine.leaf_starts(spine.levels[self._depth])[:-1]]
         area = np.where(leaves < 0, -1, areas.of_leaf[leaves])
-        places = np.empty_like(area)
-        places[np.argsort(area, kind="stable")] = np.arange(len(area))
-        return _Layout(places, np.cumsum(np.bincount(area + 1, minlength=len(areas) + 1)))
+        places = np.empty(len(area), np.int32)
+        places[np.argsort(area, kind="stable")] = np.arange(len(area), dtype=np.int32)
+        starts = np.bincount(area + 1, minlength=len(areas) + 1).cumsum(dtype=np.int32)
+        return _Layout(places, starts)
 
     def _as_counts(self, rows: Rows) -> Counts:
         """The rows of a result, summed by the areas asked for."""
@@ -229,7 +236,7 @@ class Simulation:
         if given is not None and given.provenance.filled:
             histogram = in_given_cells(histogram, schema, given)
         if starts[0] or np.diff(starts).max() > 1:
-            return replace(self.truth, histogram=summed(histogram, starts))
+            return replace(self.truth, histogram=summed(histogram, starts.astype(np.int64)))
         spread = histogram.indptr[starts], histogram.indices, histogram.data
         return replace(self.truth, histogram=as_histogram(spread, self.truth.schema.size))
 

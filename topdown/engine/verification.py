@@ -9,7 +9,7 @@ from ...geography.spine import run_starts
 from ..model.preparation import Prepared
 from ..model.spine import published
 from ..schema import Query
-from ..sparse import Rows, as_histogram, summed
+from ..sparse import Rows, as_histogram, summed, unsorted_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +26,8 @@ class ExactTable:
 
     def breach(self, rows: Rows) -> str | None:
         """In words, the first figure of these counts that is not the invariant's."""
-        group = self.query.group
-        table = summed(as_histogram(rows, len(group)), self.runs, group)
-        table.resize(len(self.area), self.query.size)
+        sums = unsorted_sums(rows, self.runs, self.query.group, self.query.size)
+        table = as_histogram(sums, self.query.size)
         found = _by_area(table.toarray(), self.area, len(self.geoids))
         for area, cell in np.argwhere((found < self.lower) | (found > self.upper))[:1]:
             return (
@@ -38,7 +37,7 @@ class ExactTable:
         return None
 
 
-def exact_tables(prepared: Prepared, depth: int, places: Ints) -> list[ExactTable]:
+def exact_tables(prepared: Prepared, depth: int, places: Ints32) -> list[ExactTable]:
     """Each invariant, at the lowest published level that it binds and that ``depth`` adds up to.
 
     Node ``i`` is to be in row ``places[i]``. The figures come from the constraints, so saved
@@ -68,7 +67,7 @@ def exact_tables(prepared: Prepared, depth: int, places: Ints) -> list[ExactTabl
     return tables
 
 
-def require_tie(prepared: Prepared, depth: int, places: Ints, rows: Rows) -> None:
+def require_tie(prepared: Prepared, depth: int, places: Ints32, rows: Rows) -> None:
     """Give no result that differs from the earlier release, if there is one."""
     if tie := prepared.strategy.tie:
         nodes, both = np.arange(len(rows[0])), (rows, prepared.tree.levels[depth].nodes.held)

@@ -126,4 +126,4 @@ def join_areas(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
             blank = pd.Series(pd.Categorical([]))
             coded = [text_codes(p[name] if name in p else blank.reindex(p.index)) for p in parts]
             columns[name] = union_categoricals(coded, sort_categories=True)
-    return pd.DataFrame(columns, index=pd.RangeIndex(sum(map(len, parts))))
+    return pd.DataFrame(columns, index=pd.RangeIndex(sum(map(len, parts))), copy=False)

@@ -15,10 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
-from ...core import Codes, Frozen, InputError, Ints, Ints32, limits, validate
+from ...core import Codes, Frozen, InputError, Ints32, limits, validate
+from ...core.machine import release_memory
 from ...core.workers import in_threads, meanwhile
 from ...geography import Spine
-from ...geography.spine import as_codes, is_census, run_starts
+from ...geography.spine import as_codes, is_census
 from ...tabular import table_format, write_batches
 from ..accounting import describe_privacy
 from ..areas import made_of_blocks, off_spine
@@ -33,7 +34,8 @@ FORMAT_VERSION = 3
 _KEY = "censusdp"
 _BATCH_ROWS = 1 << 20
 _PART_LEAVES = 1 << 20
-_ROWS_IN_CACHE = 1 << 14
+_GROUPS_A_TASK = 3  # Each task opens the file, which copies its whole footer.
+_ROWS_AT_ONCE = 1 << 17  # few enough to stay in the processor's cache
 _DEGREE = 10_000_000
 _UNITS = "units:"
 
@@ -143,7 +145,10 @@ def _pack_leaves(counts: Counts, rows: slice) -> bytes:
     columns = {"geoid": text_array(counts.spine.leaves[rows])}
     encodings = {"geoid": "DELTA_BYTE_ARRAY"}
     if counts.units is not None:
-        columns |= {f"{_UNITS}{k}": pa.array(own) for k, own in enumerate(counts.units[rows].T)}
+        units = counts.units[rows]
+        pieces = np.array_split(units, 1 + units.size // _ROWS_AT_ONCE)
+        by_type = zip(*(piece.T.copy() for piece in pieces), strict=True)
+        columns |= {f"{_UNITS}{k}": pa.chunked_array(own) for k, own in enumerate(by_type)}
     for name, column in () if counts.areas is None else counts.areas.iloc[rows].items():
         if name in ("lat", "lon") and not (column.abs() > 200).any():
             column = (column * _DEGREE).round().astype("Int32")
@@ -179,15 +184,15 @@ def read_stored(path: Path) -> Counts | None:
         schema = validate(keys.pop("schema"), Schema, str(path))
         about = validate(keys, _Description, str(path))
         limits.check_limit(footer.num_rows, limits.MAX_ROWS, "rows", str(path))
-        parts = [metadata.pop(f"{_KEY}.leaves.{number}") for number in range(about.leaf_parts)]
-        tables = list(in_threads(_unpack_leaves, parts))
-        leaves = np.concatenate([as_codes(table["geoid"]) for table in tables])
-        joining = partial(_join_leaves, leaves, about.levels, tables)
-        with meanwhile(joining, len(tables) > 1) as joined:
+        packed = (metadata.pop(f"{_KEY}.leaves.{number}") for number in range(about.leaf_parts))
+        parts = [pq.ParquetFile(pa.BufferReader(base64.b64decode(part))) for part in packed]
+        leaves = np.concatenate([*in_threads(_unpack_geoids, parts)])
+        with meanwhile(partial(_unpack_leaves, parts, leaves, about), len(parts) > 1) as unpacked:
             histogram = _read_histogram(path, footer, schema, leaves)
-        spine, units, areas = joined.result()
-        tables.clear()
-        pa.default_memory_pool().release_unused()
+        spine, units, areas = unpacked.result()
+        if len(parts) > 1:
+            parts.clear()
+            release_memory()
         counts = Counts(schema, spine, histogram, units, areas, plan=about.plan)
         provenance = about.provenance or _provenance_of_version_1(counts, about.assumptions)
         counts = counts.with_provenance(**dict(provenance) | {"plan": counts.plan})
@@ -206,37 +211,40 @@ def _with_unrecorded(counts: Counts) -> Counts:
     return counts.inferring(Inferred(what=what, of=counts.levels[-1]))
 
 
-def _unpack_leaves(part: bytes) -> pa.Table:
-    import pyarrow.parquet as pq
-
-    return pq.ParquetFile(pa.BufferReader(base64.b64decode(part))).read(use_threads=False)
+def _unpack_geoids(part: Any) -> Codes:
+    return as_codes(part.read(["geoid"], use_threads=False)["geoid"])
 
 
-def _join_leaves(
-    leaves: Codes, levels: tuple[str, ...], tables: list[pa.Table]
+def _unpack_leaves(
+    parts: list[Any], leaves: Codes, about: _Description
 ) -> tuple[Spine, Ints32 | None, pd.DataFrame | None]:
     """The spine, units and areas that the parts of the footer hold."""
-    spine, units, areas = Spine.from_geoids(leaves, levels), [], []
-    for table in tables:
-        kinds = [name for name in table.column_names if name.startswith(_UNITS)]
-        if kinds:
-            units += table.select(kinds).to_batches(_ROWS_IN_CACHE)
-        frame = table.drop_columns(["geoid", *kinds]).to_pandas(use_threads=False)
-        for name in ("lat", "lon"):
-            if name in frame and pa.types.is_integer(table[name].type):
-                frame[name] = frame[name] / _DEGREE
-        if len(frame.columns):
-            areas.append(frame)
-    return spine, _by_row(units) if units else None, join_areas(areas) if areas else None
+    spine, names = Spine.from_geoids(leaves, about.levels), parts[0].schema_arrow.names
+    kinds = [name for name in names if name.startswith(_UNITS)]
+    others = [name for name in names if name not in ("geoid", *kinds)]
+    units = _unpack_units(parts, kinds, len(leaves)) if kinds else None
+    return spine, units, join_areas([_unpack_areas(p, others) for p in parts]) if others else None
 
 
-def _by_row(batches: list[pa.RecordBatch]) -> Ints32:
-    """Columns of one type as a matrix."""
-    ends = np.cumsum([len(batch) for batch in batches])
-    matrix = np.empty((ends[-1], batches[0].num_columns), np.asarray(batches[0][0]).dtype)
-    for batch, rows in zip(batches, np.split(matrix, ends[:-1]), strict=True):
-        np.stack([column.to_numpy() for column in batch.columns], axis=1, out=rows)
-    return matrix
+def _unpack_units(parts: list[Any], kinds: list[str], leaves: int) -> Ints32:
+    dtype = parts[0].schema_arrow.field(kinds[0]).type.to_pandas_dtype()
+    units, end = np.zeros((leaves, len(kinds)), dtype), 0
+    for part in parts:
+        for batch in part.iter_batches(
+            _ROWS_AT_ONCE // len(kinds) + 1, columns=kinds, use_threads=False
+        ):
+            own, end = slice(end, end + len(batch)), end + len(batch)
+            np.stack([batch[name].to_numpy() for name in kinds], axis=1, out=units[own])
+    return units
+
+
+def _unpack_areas(part: Any, names: list[str]) -> pd.DataFrame:
+    table = part.read(names, use_threads=False)
+    frame: pd.DataFrame = table.to_pandas(use_threads=False, split_blocks=True)
+    for name in ("lat", "lon"):
+        if name in frame and pa.types.is_integer(table[name].type):
+            frame[name] = frame[name] / _DEGREE
+    return frame
 
 
 def _read_histogram(path: Path, footer: Any, schema: Schema, leaves: Codes) -> csr_array:
@@ -245,45 +253,57 @@ def _read_histogram(path: Path, footer: Any, schema: Schema, leaves: Codes) -> c
     groups, source = range(footer.num_row_groups), str(path)
     starts = [0, *accumulate(footer.row_group(group).num_rows for group in groups)]
     cells, people = (np.zeros(footer.num_rows, np.int32) for _ in range(2))
-    coded = ["geoid", *schema.names]
+    labels = [pa.array(attribute.labels) for attribute in schema.attributes]
 
-    def decode(group: int) -> list[tuple[Ints, Ints]]:
-        """Fill a row group's entries in, and give the leaf and the length of each of their runs."""
-        with pq.ParquetFile(path, metadata=footer, read_dictionary=coded) as file:
-            table = file.read_row_group(group, [*coded, "count"], use_threads=False)
-        end, runs = starts[group], []
-        for batch in filter(len, table.to_batches()):
+    def batches(first: int) -> Iterator[pa.RecordBatch]:
+        with pq.ParquetFile(path, metadata=footer, read_dictionary=schema.names) as file:
+            columns = ["geoid", *schema.names, "count"]
+            for group in groups[first : first + _GROUPS_A_TASK]:
+                yield from file.iter_batches(_ROWS_AT_ONCE, [group], columns, use_threads=False)
+
+    def decode(first: int) -> list[Ints32]:
+        """Fill in some row groups' entries, and give the leaf and the length of each run."""
+        end, runs = starts[first], []
+        for batch in filter(len, batches(first)):
             own, end = slice(end, end + len(batch)), end + len(batch)
             values = np.asarray(batch["count"])
             if values.dtype.kind != "i" or values.min() < 0 or values.max() > MAX_PEOPLE:
                 raise InputError(f"{source}: a count is negative, fractional, missing or too large")
             people[own] = values
             runs.append(_leaf_runs(batch["geoid"], leaves, source))
-            for name, width in zip(schema.names, schema.shape, strict=True):
-                positions = schema.positions(name, batch[name].dictionary.to_pylist())
-                cells[own] *= width
-                cells[own] += np.array(positions, np.int32).take(np.asarray(batch[name].indices))
+            for name, known in zip(schema.names, labels, strict=True):
+                given, positions = batch[name].dictionary, np.arange(len(known), dtype=np.int32)
+                if not given.equals(known):
+                    positions = np.array(schema.positions(name, given.to_pylist()), np.int32)
+                cells[own] *= len(known)
+                cells[own] += positions.take(np.asarray(batch[name].indices))
         return runs
 
-    runs = [run for group in in_threads(decode, groups) for run in group]
-    rows, lengths = (np.concatenate([np.empty(0, int), *(r[k] for r in runs)]) for k in range(2))
+    runs = [run for own in in_threads(decode, groups[::_GROUPS_A_TASK]) for run in own]
+    rows, lengths = np.concatenate([np.empty((2, 0), np.int32), *runs], axis=1)
     shape = (len(leaves), schema.size)
     if (rows[1:] < rows[:-1]).any():
         return checked_histogram(coo_array((people, (rows.repeat(lengths), cells)), shape), source)
     offsets = np.zeros(len(leaves) + 1, np.int32)
-    np.add.at(offsets[1:], rows, lengths.astype(np.int32))
+    np.add.at(offsets[1:], rows, lengths)
     return checked_histogram(csr_array((people, cells, offsets.cumsum(out=offsets)), shape), source)
 
 
-def _leaf_runs(geoids: pa.DictionaryArray, leaves: Codes, source: str) -> tuple[Ints, Ints]:
+def _leaf_runs(geoids: pa.Array, leaves: Codes, source: str) -> Ints32:
     """The leaf and the length of each run of equal GEOIDs."""
-    distinct, numbers = geoids.dictionary.cast(pa.string()), np.asarray(geoids.indices)
-    first, last = np.searchsorted(leaves, as_codes([*pc.min_max(distinct).as_py().values()]))
-    at = pc.index_in(distinct, text_array(leaves[first : last + 1]))
-    if at.null_count:
-        raise InputError(f"{source}: {distinct.filter(at.is_null())[0]} is not among its units")
-    starts = run_starts(numbers)
-    return first + at.to_numpy()[numbers[starts[:-1]]], np.diff(starts)
+    geoids = geoids.cast(pa.string()).fill_null("") if geoids.null_count else geoids
+    changes = pc.indices_nonzero(pc.not_equal(geoids[1:], geoids[:-1]))
+    starts = np.concatenate([[0], np.asarray(changes, np.int64) + 1, [len(geoids)]])
+    distinct = as_codes(geoids.take(starts[:-1]))
+    first, last = np.searchsorted(leaves, distinct[[distinct.argmin(), distinct.argmax()]])
+    among = leaves[first : last + 1]
+    # Both are usually in order, and then a merge is several times as fast as a search for each.
+    merged = np.argsort(np.concatenate([among, distinct]), kind="stable") - len(among)
+    at, places = np.empty(len(distinct), np.int64), np.flatnonzero(merged >= 0)
+    at[merged[places]] = first + places - np.arange(1, len(places) + 1)
+    if (unknown := leaves.take(at) != distinct).any():
+        raise InputError(f"{source}: {distinct[unknown][0].decode()} is not among its units")
+    return np.array([at, np.diff(starts)], np.int32)
 
 
 # Format version 1 kept provenance only as sentences. The wording is that of the stored files, so

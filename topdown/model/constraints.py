@@ -21,6 +21,7 @@ from .tree import UNBOUNDED
 _BYTES_A_SLOT = 16  # a leaf's two bounds on one cell of an invariant, and a copy of them
 _LEAVES_A_PIECE = 1 << 15  # few enough that their tables stay in the processor's cache
 
+_MANY_LEAVES = 1 << 20
 _ByType = Callable[[int, int], tuple[Ints, Ints]]  # the bounds [node, type] of a run of nodes
 
 
@@ -129,32 +130,44 @@ def bounds_by_level(
             "keep fewer cells exact, or run on fewer units",
         )
     types, found = leaves.units.shape[1], list[NodeBounds]()
+
+    def of_leaves(first: int, last: int) -> tuple[Ints, Ints]:
+        return leaves.of(order[first:last])
+
     for depth in reversed(range(len(spine.levels))):
         starts = spine.starts[depth] if found else np.arange(len(order) + 1)
-        by_type: _ByType = (
-            partial(_added, found[-1], types, starts)
-            if found
-            else lambda first, last: leaves.of(order[first:last])
-        )
         exact = _invariants(strategy, spine, depth, truths[depth])
-        found.append(_joined(strategy, exact, types, by_type, starts))
+        shape = len(starts) - 1, types + exact.lower.shape[1]
+        lower = np.empty(shape, np.int32 if found else _type_of_lower(leaves, exact))
+        own = exact._replace(lower=lower, upper=np.empty(shape, np.int32))
+        by_type = partial(_added, found[-1], types, starts) if found else of_leaves
+        fill = partial(_fill, strategy, own, by_type, exact)
+        list(in_threads(fill, list(row_runs(starts, _LEAVES_A_PIECE))))
+        found.append(own)
     return found[::-1]
 
 
-def _joined(
-    strategy: QueryStrategy, exact: NodeBounds, types: int, by_type: _ByType, starts: Ints
-) -> NodeBounds:
-    """A level's bounds by type, beside those of its invariants. ``starts`` measures the work."""
-    nodes, slots = exact.lower.shape
-    lower, upper = (np.empty((nodes, types + slots), np.int32) for _ in range(2))
+def _type_of_lower(leaves: LeafBounds, exact: NodeBounds) -> type[np.signedinteger]:
+    """Millions of leaves keep their lower bounds in fewer bytes, if those will hold them."""
+    if len(exact.lower) <= _MANY_LEAVES:
+        return np.int32
+    most = int(leaves.units.max(initial=0)) * int(leaves.least.max(initial=0))
+    return np.int16 if max(most, exact.lower.max(initial=0)) < 2**15 else np.int32
 
-    def fill(run: tuple[int, int]) -> None:
-        own = slice(*run)
-        lower[own, types:], upper[own, types:] = known = exact.lower[own], exact.upper[own]
-        lower[own, :types], upper[own, :types] = _tightened(strategy, *by_type(*run), *known)
 
-    list(in_threads(fill, list(row_runs(starts, _LEAVES_A_PIECE))))
-    return exact._replace(lower=lower, upper=upper)
+def _fill(
+    strategy: QueryStrategy,
+    out: NodeBounds,
+    by_type: _ByType,
+    exact: NodeBounds,
+    run: tuple[int, int],
+) -> None:
+    """Write some nodes' bounds by type, and beside them those of the invariants."""
+    own = slice(*run)
+    known = exact.lower[own], exact.upper[own]
+    ends = _tightened(strategy, *by_type(*run), *known)
+    for table, *columns in zip((out.lower, out.upper), ends, known, strict=True):
+        np.concatenate(columns, axis=1, out=table[own])
 
 
 def _added(below: NodeBounds, types: int, starts: Ints, first: int, last: int) -> tuple[Ints, Ints]:
@@ -167,16 +180,17 @@ def _added(below: NodeBounds, types: int, starts: Ints, first: int, last: int) -
 
 def _invariants(strategy: QueryStrategy, spine: Spine, depth: int, rows: Rows) -> NodeBounds:
     plan, level, nodes = strategy.plan, spine.levels[depth], len(spine.codes[depth])
-    lower, upper = [np.empty((nodes, 0), np.int32)], [np.empty((nodes, 0), np.int32)]
+    lower = np.zeros((nodes, sum(query.size for query in strategy.invariant)), np.int32)
+    upper, end = np.full_like(lower, UNBOUNDED), 0
     state, state_total = np.empty(0, np.int32), np.empty(0, np.int64)
     for rule, query in zip(plan.invariants, strategy.invariant, strict=True):
-        low = np.zeros((nodes, query.size), np.int32)
-        high = np.full_like(low, UNBOUNDED)
+        slots, end = slice(end, end + query.size), end + query.size
+        low, high = lower[:, slots], upper[:, slots]
         if rule in plan.invariants_at(level):
             truth = as_histogram(rows, strategy.schema.size)
             true = summed(truth, np.arange(nodes + 1), query.group).toarray()
             low[:, : true.shape[1]] = true
-            high = low.copy()
+            high[:] = low
             split = plan.spine.tribal_split and depth < len(spine.starts)
             split &= not any(  # The same query may be exact in each part already.
                 own.query == rule.query and (own.each_part or own.level != level)
@@ -188,9 +202,7 @@ def _invariants(strategy: QueryStrategy, spine: Spine, depth: int, rows: Rows) -
                     state = number.astype(np.int32)
                     state_total = np.bincount(state, true[:, 0]).astype(np.int64)[state]
                     low[shared, 0], high[shared, 0] = 0, state_total[shared]
-        lower.append(low)
-        upper.append(high)
-    return NodeBounds(np.hstack(lower), np.hstack(upper), state, state_total)
+    return NodeBounds(lower, upper, state, state_total)
 
 
 def _tightened(

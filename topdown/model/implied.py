@@ -94,7 +94,7 @@ def _implied(classes: Classes, bounds: NodeBounds, below: Implied | None, holder
     sums = [
         _Sums(
             strategy.constrained[number].group[classes.sample],
-            bounds.lower[:, strategy.slots(number)],
+            bounds.lower[:, strategy.slots(number)].astype(np.int32, copy=False),
             bounds.upper[:, strategy.slots(number)],
         )
         for number in strategy.binding(classes.level.name)

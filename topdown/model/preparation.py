@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import Codes, Flags, InputError, Ints, Ints32, Routine, kernel
+from ...core.machine import release_memory
 from ...core.workers import in_threads, meanwhile
 from ...geography import Spine
 from ...mechanisms.noise import keyed_bits
@@ -91,6 +92,8 @@ def prepare(
     tree = grow(strategy, spine, truths, bounds, is_collapsed(counts)[order])
     if plan.bounds and plan.bounds.by_moves:
         tree = with_moves(tree, strategy, plan.bounds)
+    if is_large:
+        release_memory()
     prepared = Prepared(counts, strategy, optimized, tree, inferred)
     return prepared if earlier is None else prepared.tied(earlier)
 

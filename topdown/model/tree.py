@@ -23,7 +23,7 @@ class Nodes(NamedTuple):
     held: Rows  # counts that add up to the tie, or to what the stage before has settled
     key: NDArray[np.uint64]  # [node]: names its random stream
     noise_class: Ints32  # [node]: its row in the design's variances
-    lower: Ints32  # [node, slot]
+    lower: Ints32  # [node, slot]; narrower in a level of millions, until `between` takes a part
     upper: Ints32  # [node, slot]
     state: Ints32  # [node]: the parts of a state share a number; empty if none is split
     state_total: Ints  # [node]: the exact total of its state
@@ -31,7 +31,8 @@ class Nodes(NamedTuple):
 
     def between(self, first: int, last: int) -> "Nodes":
         arrays: list[Any] = [np.asarray(array)[first:last] for array in self[2:]]
-        return Nodes(row_range(self.truth, first, last), row_range(self.held, first, last), *arrays)
+        own = Nodes(row_range(self.truth, first, last), row_range(self.held, first, last), *arrays)
+        return own._replace(lower=own.lower.astype(np.int32, copy=False))
 
 
 @dataclass(frozen=True, eq=False)
