@@ -381,8 +381,8 @@ class Counts:
 
     def with_provenance(self, **facts: Any) -> Self:
         """These counts with some fields of their `Provenance` changed."""
-        provenance = Provenance(**(dict(self.provenance) | facts))
-        if provenance == self.provenance:
+        old = dict(self.provenance)
+        if old | facts == old or (provenance := Provenance(**(old | facts))) == self.provenance:
             return self
         changed = copy(self)  # ``replace`` would check every count again.
         vars(changed).update(provenance=provenance)

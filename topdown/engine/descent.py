@@ -107,6 +107,7 @@ def _everywhere(tree: Tree, families: int) -> Rows:
 
 _BRANCHES = 128  # a level with this many nodes is cut into branches
 _TASKS = 32  # tasks to aim for, so that workers finish together, within these limits of size
+_LONE_TASKS = 8  # the same for a lone worker, since each task has a cost of its own
 _LEAVES_A_TASK = (300, 30_000)
 _CHILDREN_A_TASK = (20, 1_000)
 _ROOT_CELLS = 2**18  # roots are solved in runs with about this many cells in all
@@ -133,7 +134,10 @@ def publish(
 ) -> Published:
     """The privatized counts of the level at ``depth``, with node ``i`` in row ``places[i]``."""
     cut = cut_depth(tree, depth)
-    runs = branch_runs(tree, cut)
+    # Small tasks share the work, keep it, and bound the memory of measurements and of roots.
+    is_plain = not (descent.pooled or descent.load or is_forest(tree))
+    is_lone = is_plain and workers.count == 1 and kept.folder is None
+    runs = branch_runs(tree, cut, _LONE_TASKS if is_lone else _TASKS)
     hidden = None if progress else True  # None hides the bar unless there is a terminal
     with tqdm(total=len(runs) + 1, desc="TopDown", unit="part", disable=hidden, leave=False) as bar:
         top = None
@@ -169,9 +173,9 @@ def cut_depth(tree: Tree, depth: int) -> int:
     return next(wide, max(depth - 1, 0))
 
 
-def branch_runs(tree: Tree, cut: int) -> list[tuple[int, int]]:
+def branch_runs(tree: Tree, cut: int, tasks: int = _TASKS) -> list[tuple[int, int]]:
     """The runs of a level's nodes that each make one task."""
-    return _runs(tree.leaf_starts(cut), _LEAVES_A_TASK)
+    return _runs(tree.leaf_starts(cut), _LEAVES_A_TASK, tasks)
 
 
 def _upper_levels(descent: Descent, whole: Tree, cut: int, workers: Workers) -> Published:
@@ -201,8 +205,8 @@ def _measured_top(descent: Descent, whole: Tree, cut: int, workers: Workers) -> 
     return replace(descent, load=None).measured(tree)
 
 
-def _runs(starts: Ints, limits: tuple[int, int]) -> list[tuple[int, int]]:
-    size = int(np.clip(starts[-1] // _TASKS, *limits))
+def _runs(starts: Ints, limits: tuple[int, int], tasks: int = _TASKS) -> list[tuple[int, int]]:
+    size = int(np.clip(starts[-1] // tasks, *limits))
     edges = np.unique(np.searchsorted(starts, [*range(0, starts[-1], size), starts[-1]])).tolist()
     return list(pairwise(edges))
 

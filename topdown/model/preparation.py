@@ -13,7 +13,7 @@ from ...core.machine import release_memory
 from ...core.workers import in_threads, meanwhile
 from ...geography import Spine
 from ...mechanisms.noise import keyed_bits
-from ..accounting import costs, own_loss, spent
+from ..accounting import spent
 from ..conformance import conform
 from ..counts import Counts
 from ..plan import Plan
@@ -120,7 +120,7 @@ def grow(
     """The tree over the plan's spine, with each node's budget settled and audited."""
     plan = strategy.plan
     levels = [level for level in plan.levels if level.name in spine.levels]
-    classes = bypass(plan, levels, spine, collapsed)
+    classes = bypass(strategy, levels, spine, collapsed)
     audit(strategy, levels, spine, classes)
     implied = implied_by_level(strategy, levels, spine, bounds)
     grown = []
@@ -136,13 +136,13 @@ def grow(
 
 
 def bypass(
-    plan: Plan, levels: Sequence[Level], spine: Spine, collapsed: Flags
+    strategy: QueryStrategy, levels: Sequence[Level], spine: Spine, collapsed: Flags
 ) -> list[NoiseClasses]:
     """An only child copies its parent, so it is not measured, and its parent gets its budget.
 
     A ``collapsed`` leaf stands for a unit that has many children, so it passes no budget up.
     """
-    own = [sum(costs(plan, level).values(), Fraction()) for level in levels]
+    plan, own = strategy.plan, [strategy.cost(level) for level in levels]
     chain = np.ones(len(spine.leaves), np.int32)  # how many levels' budgets each node spends
     found = []
     for depth in reversed(range(len(levels))):
@@ -171,7 +171,7 @@ def audit(
         if depth:
             path = np.repeat(path, np.diff(spine.starts[depth - 1]))
         path += np.array(by_class)[noise_class]
-    allowed = own_loss(strategy.plan)
+    allowed = sum(map(strategy.cost, strategy.plan.levels))
     if path.max() > float(allowed) * (1 + 1e-9):
         leaf = spine.leaves[path.argmax()].decode()
         raise RuntimeError(f"the path to {leaf} would spend {path.max():.6g}, more than {allowed}")

@@ -143,6 +143,11 @@ class QueryStrategy:
         return slice(int(self.first_rows[number]), int(self.first_rows[number + 1]))
 
     @once_a_level
+    def cost(self, level: Level) -> Fraction:
+        """What a level's measurements spend in all."""
+        return sum(costs(self.plan, level).values(), Fraction())
+
+    @once_a_level
     def noises(self, level: Level, multiple: Fraction) -> list[Noise | None]:
         """The noise of each kind, for a unit that spends ``multiple`` times its level's budget."""
         cost = costs(self.plan, level) if multiple else {}
