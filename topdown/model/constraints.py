@@ -22,6 +22,7 @@ _BYTES_A_SLOT = 16  # a leaf's two bounds on one cell of an invariant, and a cop
 _LEAVES_A_PIECE = 1 << 15  # few enough that their tables stay in the processor's cache
 
 _MANY_LEAVES = 1 << 20
+_Truths = Callable[[], list[Rows]]  # each level's true counts, which only invariants wait for
 _ByType = Callable[[int, int], tuple[Ints, Ints]]  # the bounds [node, type] of a run of nodes
 
 
@@ -120,7 +121,7 @@ def require_zeros(counts: Counts, strategy: QueryStrategy) -> None:
 
 
 def bounds_by_level(
-    strategy: QueryStrategy, spine: Spine, truths: list[Rows], leaves: LeafBounds, order: Ints
+    strategy: QueryStrategy, spine: Spine, truths: _Truths, leaves: LeafBounds, order: Ints
 ) -> list[NodeBounds]:
     """The bounds of each level of the plan's spine, from the top. Its leaves are ``order``."""
     if (slots := sum(query.size for query in strategy.invariant)) > 1:
@@ -136,7 +137,7 @@ def bounds_by_level(
 
     for depth in reversed(range(len(spine.levels))):
         starts = spine.starts[depth] if found else np.arange(len(order) + 1)
-        exact = _invariants(strategy, spine, depth, truths[depth])
+        exact = _invariants(strategy, spine, depth, truths)
         shape = len(starts) - 1, types + exact.lower.shape[1]
         lower = np.empty(shape, np.int32 if found else _type_of_lower(leaves, exact))
         own = exact._replace(lower=lower, upper=np.empty(shape, np.int32))
@@ -178,7 +179,7 @@ def _added(below: NodeBounds, types: int, starts: Ints, first: int, last: int) -
     return lower, upper
 
 
-def _invariants(strategy: QueryStrategy, spine: Spine, depth: int, rows: Rows) -> NodeBounds:
+def _invariants(strategy: QueryStrategy, spine: Spine, depth: int, truths: _Truths) -> NodeBounds:
     plan, level, nodes = strategy.plan, spine.levels[depth], len(spine.codes[depth])
     lower = np.zeros((nodes, sum(query.size for query in strategy.invariant)), np.int32)
     upper, end = np.full_like(lower, UNBOUNDED), 0
@@ -187,7 +188,7 @@ def _invariants(strategy: QueryStrategy, spine: Spine, depth: int, rows: Rows) -
         slots, end = slice(end, end + query.size), end + query.size
         low, high = lower[:, slots], upper[:, slots]
         if rule in plan.invariants_at(level):
-            truth = as_histogram(rows, strategy.schema.size)
+            truth = as_histogram(truths()[depth], strategy.schema.size)
             true = summed(truth, np.arange(nodes + 1), query.group).toarray()
             low[:, : true.shape[1]] = true
             high[:] = low

@@ -84,12 +84,10 @@ def prepare(
         live = _live_leaves(counts, strategy, leaves, earlier)
         optimized = optimize_spine(counts, plan, names, live)
     spine, order = optimized.spine, optimized.order
-    truths = [as_rows(counts.histogram[order])]
-    for starts in reversed(spine.starts):
-        truths.insert(0, _parents_truth(truths[0], starts, counts.schema.size))
-    bounds = constraints.bounds_by_level(strategy, spine, truths, leaves, order)
+    with meanwhile(partial(_truths, counts, optimized), is_large) as truths:
+        bounds = constraints.bounds_by_level(strategy, spine, truths.result, leaves, order)
     counts = counts.assuming(*optimized.assumptions, *_scope_notes(truth, plan, names))
-    tree = grow(strategy, spine, truths, bounds, is_collapsed(counts)[order])
+    tree = grow(strategy, spine, truths.result(), bounds, is_collapsed(counts)[order])
     if plan.bounds and plan.bounds.by_moves:
         tree = with_moves(tree, strategy, plan.bounds)
     if is_large:
@@ -102,6 +100,14 @@ def _require_feasible(counts: Counts, strategy: QueryStrategy, leaves: LeafBound
     if strategy.tie is None:  # A tied run takes no constraint from the truth, but measures it.
         constraints.require_zeros(counts, strategy)
     constraints.require_bounds(counts, strategy, leaves)
+
+
+def _truths(counts: Counts, optimized: OptimizedSpine) -> list[Rows]:
+    """The true counts of each level's nodes, from the top down."""
+    truths = [as_rows(counts.histogram[optimized.order])]
+    for starts in reversed(optimized.spine.starts):
+        truths.insert(0, _parents_truth(truths[0], starts, counts.schema.size))
+    return truths
 
 
 def _parents_truth(truth: Rows, starts: Ints, cells: int) -> Rows:
@@ -204,7 +210,7 @@ def _live_leaves(
     plan = strategy.plan
     live = np.ones(len(counts.spine.leaves), np.bool_)
     if strategy.bounded:
-        live = np.asarray(leaves.units.any(axis=1))
+        live = np.einsum("ij->i", leaves.units) > 0  # several times as fast as `any`
     elif plan.tie and plan.tie.plan.bounds:
         filled = [np.diff(own.histogram.indptr) > 0 for own in (counts, earlier) if own]
         live = np.any(filled + ([] if counts.units is None else [counts.units.any(axis=1)]), axis=0)
