@@ -167,8 +167,8 @@ def _fill(
     own = slice(*run)
     known = exact.lower[own], exact.upper[own]
     ends = _tightened(strategy, *by_type(*run), *known)
-    for table, *columns in zip((out.lower, out.upper), ends, known, strict=True):
-        np.concatenate(columns, axis=1, out=table[own])
+    for table, end, fixed in zip((out.lower, out.upper), ends, known, strict=True):
+        np.concatenate([end, fixed], axis=1, out=table[own])
 
 
 def _added(below: NodeBounds, types: int, starts: Ints, first: int, last: int) -> tuple[Ints, Ints]:

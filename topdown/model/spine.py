@@ -278,7 +278,7 @@ def _areas(counts: Counts, kind: str, leaves: Ints | slice = slice(None)) -> Int
     rank[coded.categories.argsort()] = np.arange(len(coded.categories))
     if kind == "aian":
         rank[:-1][coded.categories.astype("str").str.fullmatch(_DESIGNATED)] = -1
-    return rank[coded.codes[leaves]]
+    return np.asarray(rank[coded.codes[leaves]])
 
 
 def _recut(
