@@ -148,7 +148,9 @@ def publish(
             kept = kept.below(top)
         done = {run: part for run in runs if (part := kept.load(f"{run[0]}-{run[1]}"))}
         bar.update(1 + len(done))
-        missing = [run for run in runs if run not in done]
+        # The largest go first, so that no worker waits for one later on.
+        starts, missing = tree.leaf_starts(cut), [run for run in runs if run not in done]
+        missing.sort(key=lambda run: starts[run[0]] - starts[run[1]])
         tasks = (
             (tree.branch(cut, *run), top and row_range(top.rows, *run), depth - cut)
             for run in missing
