@@ -20,7 +20,7 @@ from ..model.tree import Tree, TreeLevel
 from ..solvers.fast import INFEASIBLE, UNSETTLED
 from ..solvers.settling import solve_settled
 from ..solvers.staging import Solver
-from ..sparse import Rows, row_range, stacked
+from ..sparse import Rows, narrowed, placed, row_range, stacked
 from .checkpoints import Published, RunCheckpoints
 
 
@@ -62,12 +62,13 @@ class Descent:
     def branch(self, task: tuple[Tree, Rows | None, int]) -> Published:
         """As ``descend``, to a given depth, for a tree whose measurements are not yet attached.
 
-        Without counts for its top level, those nodes are roots.
+        Without counts for its top level, those nodes are roots. The result is `narrowed`.
         """
         tree, rows, depth = task
         tree = self.measured(tree, rows and rows[1]).down_to(depth)
         top = Published(rows) if rows else self.root(tree)
-        return _joined([self.descend((tree, top.rows))], top.notes)
+        rows, notes = self.descend((tree, top.rows))
+        return Published(narrowed(rows), top.notes + notes)
 
     def top_level(self, tree: Tree) -> TreeLevel:
         """A tree's top level, with its measurements attached."""
@@ -106,10 +107,11 @@ def _everywhere(tree: Tree, families: int) -> Rows:
 
 _BRANCHES = 128  # a level with this many nodes is cut into branches
 _TASKS = 32  # tasks to aim for, so that workers finish together, within these limits of size
+_LONE_TASKS = 8  # the same for a lone worker, since each task has a cost of its own
 _LEAVES_A_TASK = (300, 30_000)
 _CHILDREN_A_TASK = (20, 1_000)
 _ROOT_CELLS = 2**18  # roots are solved in runs with about this many cells in all
-_BYTES_A_ROW = 24  # a unit's cell in the result, through the copies that sort and add them up
+_BYTES_A_ROW = 16  # a unit's cell in the result, and in its part or in the sums by area
 # A child's cell, through the fit and the flow network. Held counts make the networks small,
 # and the fits too unless they are coupled.
 _BYTES_A_VARIABLE, _BYTES_IF_COUPLED, _BYTES_IF_APART = 350, 170, 70
@@ -122,22 +124,33 @@ _LARGE_FAMILY = 10**6
 
 
 def publish(
-    descent: Descent, tree: Tree, depth: int, workers: Workers, kept: RunCheckpoints, progress: bool
+    descent: Descent,
+    tree: Tree,
+    depth: int,
+    places: Ints32,
+    workers: Workers,
+    kept: RunCheckpoints,
+    progress: bool,
 ) -> Published:
-    """The privatized counts of the level at ``depth``."""
+    """The privatized counts of the level at ``depth``, with node ``i`` in row ``places[i]``."""
     cut = cut_depth(tree, depth)
-    runs = branch_runs(tree, cut)
+    # Small tasks share the work, keep it, and bound the memory of measurements and of roots.
+    is_plain = not (descent.pooled or descent.load or is_forest(tree))
+    is_lone = is_plain and workers.count == 1 and kept.folder is None
+    runs = branch_runs(tree, cut, _LONE_TASKS if is_lone else _TASKS)
     hidden = None if progress else True  # None hides the bar unless there is a terminal
     with tqdm(total=len(runs) + 1, desc="TopDown", unit="part", disable=hidden, leave=False) as bar:
         top = None
         if not is_forest(tree):
             top = kept.load("top") or kept.save("top", _upper_levels(descent, tree, cut, workers))
             if cut == depth:
-                return top
+                return top._replace(rows=placed([top.rows], places))
             kept = kept.below(top)
         done = {run: part for run in runs if (part := kept.load(f"{run[0]}-{run[1]}"))}
         bar.update(1 + len(done))
-        missing = [run for run in runs if run not in done]
+        # The largest go first, so that no worker waits for one later on.
+        starts, missing = tree.leaf_starts(cut), [run for run in runs if run not in done]
+        missing.sort(key=lambda run: starts[run[0]] - starts[run[1]])
         tasks = (
             (tree.branch(cut, *run), top and row_range(top.rows, *run), depth - cut)
             for run in missing
@@ -147,7 +160,8 @@ def publish(
             if top is None:
                 _require_room_for_the_rest(tree, depth, list(done.values()))
             bar.update()
-    return _joined((done.pop(run) for run in runs), top.notes if top else ())
+    notes = (*(top.notes if top else ()), *(note for run in runs for note in done[run].notes))
+    return Published(placed([done.pop(run).rows for run in runs], places), notes)
 
 
 def is_forest(tree: Tree) -> bool:
@@ -161,9 +175,9 @@ def cut_depth(tree: Tree, depth: int) -> int:
     return next(wide, max(depth - 1, 0))
 
 
-def branch_runs(tree: Tree, cut: int) -> list[tuple[int, int]]:
+def branch_runs(tree: Tree, cut: int, tasks: int = _TASKS) -> list[tuple[int, int]]:
     """The runs of a level's nodes that each make one task."""
-    return _runs(tree.leaf_starts(cut), _LEAVES_A_TASK)
+    return _runs(tree.leaf_starts(cut), _LEAVES_A_TASK, tasks)
 
 
 def _upper_levels(descent: Descent, whole: Tree, cut: int, workers: Workers) -> Published:
@@ -193,8 +207,8 @@ def _measured_top(descent: Descent, whole: Tree, cut: int, workers: Workers) -> 
     return replace(descent, load=None).measured(tree)
 
 
-def _runs(starts: Ints, limits: tuple[int, int]) -> list[tuple[int, int]]:
-    size = int(np.clip(starts[-1] // _TASKS, *limits))
+def _runs(starts: Ints, limits: tuple[int, int], tasks: int = _TASKS) -> list[tuple[int, int]]:
+    size = int(np.clip(starts[-1] // tasks, *limits))
     edges = np.unique(np.searchsorted(starts, [*range(0, starts[-1], size), starts[-1]])).tolist()
     return list(pairwise(edges))
 
