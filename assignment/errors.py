@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..core import Floats, InputError, Ints, as_names, kernel, unknown_name
+from ..core import Flags, Floats, InputError, Ints, as_names, kernel, unknown_name
 from ..core.statistics import mean_and_se, size_classes
 from .problem import Outcomes, Problem
 
@@ -239,14 +239,29 @@ class ErrorSums:
     def add(self, values: NDArray[Any]) -> Floats:
         """Take in more replicates, one a row, and give their totals by group and replicate."""
         by_stratum = np.zeros((self._membership.shape[1] + 1, 2, len(values)))
-        errors = np.subtract(values, self._truth, dtype=float, order="C")
-        _accumulate(errors, self._stratum, self.by_assignee, by_stratum)
+        if values.dtype == self._truth.dtype == bool:
+            _count_changes(values, self._truth, self._stratum, self.by_assignee, by_stratum)
+        else:
+            errors = np.subtract(values, self._truth, dtype=float, order="C")
+            _accumulate(errors, self._stratum, self.by_assignee, by_stratum)
         gained, lost = (self._membership @ by_stratum[:-1, side] for side in (0, 1))
         # A fixed pot nets to zero, which rounding would turn into a figure with a standard error.
         net = np.where(np.abs(gained - lost) < 1e-9 * (gained + lost), 0, gained - lost)
         totals = np.array([gained, lost, gained + lost, net])
         self.by_group += [totals.sum(axis=2), (totals**2).sum(axis=2)]
         return totals
+
+
+def _count_changes(
+    values: Flags, truth: Flags, stratum: Ints, by_assignee: Floats, by_stratum: Floats
+) -> None:
+    """As `_accumulate` for decisions, of which few change."""
+    replicate, changed = np.divmod(np.flatnonzero(values != truth), len(truth))
+    is_loss = truth[changed].astype(np.intp)
+    for row in range(0, len(by_assignee), 2):
+        np.add.at(by_assignee.reshape(-1), (row + is_loss) * len(truth) + changed, 1.0)
+    places = (2 * stratum[changed] + is_loss) * len(values) + replicate
+    np.add.at(by_stratum.reshape(-1), places, 1.0)
 
 
 @kernel
@@ -264,7 +279,13 @@ def _accumulate(errors: Floats, stratum: Ints, by_assignee: Floats, by_stratum: 
             lost_squared[i] += loss * loss
             ups[i] += gain > 0
             downs[i] += loss > 0
-        for i in range(len(row)):
-            if row[i] != 0:
-                by_stratum[stratum[i], 0, replicate] += max(row[i], 0.0)
-                by_stratum[stratum[i], 1, replicate] += max(-row[i], 0.0)
+        # Neighbours are mostly of one stratum, whose sums stay in registers meanwhile.
+        sums, i = by_stratum[:, :, replicate], 0
+        while i < len(row):
+            own = stratum[i]
+            gain, loss = sums[own, 0], sums[own, 1]
+            while i < len(row) and stratum[i] == own:
+                gain += max(row[i], 0.0)
+                loss += max(-row[i], 0.0)
+                i += 1
+            sums[own, 0], sums[own, 1] = gain, loss

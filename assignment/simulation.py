@@ -1,6 +1,8 @@
 """Replicates of a problem under a mechanism, in batches that keep memory bounded."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from ..core import (
     replicate_count,
     unknown_name,
 )
+from ..core.workers import Workers
 from ..mechanisms import Mechanism
 from ..mechanisms.budget import least_budget
 from .data_error import DataErrorLike, as_data_error, cell_estimates
@@ -83,14 +86,32 @@ def simulate(
         draw, rng = cell_estimates(as_data_error(data_error), problem)[0], for_remedy.spawn(1)[0]
     if data_error is None or mechanism is None:
         disparity = Disparity(problem, by)
-        for size in sizes:
-            disparity.add(decide(draw(size, rng)))
+        _in_stages(sizes, lambda size: draw(size, rng), [decide], disparity.add)
         return disparity
     marginal, release = MarginalDisparity(problem, by), problem.cells.releaser(mechanism)
-    for size in sizes:
-        cells = draw(size, rng)
-        marginal.add_pair(problem.decide(cells), decide(release(cells, for_noise)))
+    both = [problem.decide, lambda cells: decide(release(cells, for_noise))]
+    _in_stages(sizes, lambda size: draw(size, rng), both, marginal.add_pair)
     return marginal
+
+
+def _in_stages(
+    sizes: Sequence[int],
+    draw: Callable[[int], Floats],
+    rules: Sequence[Callable[[Floats], Outcomes]],
+    add: Callable[..., None],
+) -> None:
+    """Decide each batch while the next is drawn and the last is added up.
+
+    Each stage has one thread and takes the batches in order, so a seed gives the same sums.
+    """
+
+    def decide(cells: Floats) -> list[Outcomes]:
+        # A rule of the user's may fill the same arrays again.
+        return [{name: own.copy() for name, own in rule(cells).items()} for rule in rules]
+
+    with ThreadPoolExecutor(1) as drawing, ThreadPoolExecutor(1) as adding:
+        decided = map(decide, Workers(drawing).map(draw, sizes))
+        deque(Workers(adding).map(lambda outcomes: add(*outcomes), decided), maxlen=0)
 
 
 def remedy_cost(

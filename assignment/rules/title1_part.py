@@ -80,19 +80,22 @@ class PartGrants(Grants):
         if GRANTS[g] in self.appropriations:
             super().share(g, weights, floors, poor, takers)
             return
-        rest, (nation, states, columns) = self.rest, self._whole
+        rest, (nation, states, runs) = self.rest, self._whole
         all_weights, all_floors = (np.zeros((len(x), nation.edges[-1])) for x in (weights, floors))
-        all_weights[:, columns], all_weights[:, nation.edges[1:] - 1] = weights, rest.weights[g]
-        all_floors[:, columns], all_floors[:, nation.edges[1:] - 2] = floors, rest.floors[g]
+        for own, national in runs:
+            all_weights[:, national], all_floors[:, national] = weights[:, own], floors[:, own]
+        all_weights[:, nation.edges[1:] - 1] = rest.weights[g]
+        all_floors[:, nation.edges[1:] - 2] = rest.floors[g]
         all_poor, all_takers = (np.tile(x, (len(poor), 1)) for x in (rest.poor, rest.takers[g]))
         all_poor[:, states] += poor
         all_takers[:, states] |= takers
         nation.share(g, all_weights, all_floors, all_poor, all_takers)
-        weights[:] = all_weights[:, columns]
+        for own, national in runs:
+            weights[:, own] = all_weights[:, national]
 
     @cached_property
-    def _whole(self) -> tuple[Grants, Ints, Ints]:
-        """The nation's rule, and the places in it of these states and districts.
+    def _whole(self) -> tuple[Grants, Ints, list[tuple[slice, slice]]]:
+        """The nation's rule, and the places in it of these states and each one's districts.
 
         Each state ends with two districts that stand for its others: one at its floor, one above.
         """
@@ -100,5 +103,5 @@ class PartGrants(Grants):
         sizes = np.full(len(self.rest.poor), 2)
         sizes[states] += self.sizes
         nation = replace(self.rest.nation, sizes=sizes)
-        moved = np.repeat(nation.edges[states] - self.edges[:-1], self.sizes)
-        return nation, states, np.arange(self.edges[-1]) + moved
+        starts = zip(self.edges, nation.edges[states], self.sizes, strict=False)
+        return nation, states, [(slice(a, a + n), slice(b, b + n)) for a, b, n in starts]
