@@ -15,6 +15,7 @@ from .problem import Outcomes, Problem
 RELIABLE = 0.95
 """An assignee is reliable if its outcome is right in more than this share of replicates."""
 
+_CHANGES_AT_ONCE = 1 << 12
 _SIZES = tuple(10**power for power in range(1, 10))
 _HEADLINES = ("reliable_share", "worst_rate", "false_positives", "false_negatives", "misallocation")
 
@@ -256,12 +257,16 @@ def _count_changes(
     values: Flags, truth: Flags, stratum: Ints, by_assignee: Floats, by_stratum: Floats
 ) -> None:
     """As `_accumulate` for decisions, of which few change."""
-    replicate, changed = np.divmod(np.flatnonzero(values != truth), len(truth))
-    is_loss = truth[changed].astype(np.intp)
-    for row in range(0, len(by_assignee), 2):
-        np.add.at(by_assignee.reshape(-1), (row + is_loss) * len(truth) + changed, 1.0)
-    places = (2 * stratum[changed] + is_loss) * len(values) + replicate
-    np.add.at(by_stratum.reshape(-1), places, 1.0)
+    changes = (values != truth).ravel()
+    step = len(changes) // (1 + np.count_nonzero(changes) // _CHANGES_AT_ONCE) + 1
+    for start in range(0, len(changes), step):
+        found = start + np.flatnonzero(changes[start : start + step])
+        replicate, changed = np.divmod(found, len(truth))
+        is_loss = truth[changed]
+        for sums in by_assignee.reshape(3, -1):
+            np.add.at(sums, is_loss * len(truth) + changed, 1.0)
+        places = (2 * stratum[changed] + is_loss) * len(values) + replicate
+        np.add.at(by_stratum.reshape(-1), places, 1.0)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Replicates of a problem under a mechanism, in batches that keep memory bounded."""
 
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ from ..core import (
     replicate_count,
     unknown_name,
 )
-from ..core.workers import Workers
 from ..mechanisms import Mechanism
 from ..mechanisms.budget import least_budget
 from .data_error import DataErrorLike, as_data_error, cell_estimates
@@ -104,14 +102,19 @@ def _in_stages(
 
     Each stage has one thread and takes the batches in order, so a seed gives the same sums.
     """
-
-    def decide(cells: Floats) -> list[Outcomes]:
-        # A rule of the user's may fill the same arrays again.
-        return [{name: own.copy() for name, own in rule(cells).items()} for rule in rules]
-
     with ThreadPoolExecutor(1) as drawing, ThreadPoolExecutor(1) as adding:
-        decided = map(decide, Workers(drawing).map(draw, sizes))
-        deque(Workers(adding).map(lambda outcomes: add(*outcomes), decided), maxlen=0)
+        drawn, added = drawing.submit(draw, sizes[0]), None
+        for following in [*sizes[1:], 0]:
+            cells = drawn.result()
+            if following:
+                drawn = drawing.submit(draw, following)
+            # Copies, since a rule of the user's may fill the same arrays again.
+            outcomes = [{name: own.copy() for name, own in rule(cells).items()} for rule in rules]
+            if added:
+                added.result()
+            added = adding.submit(add, *outcomes)
+        assert added
+        added.result()
 
 
 def remedy_cost(

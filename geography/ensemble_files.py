@@ -160,7 +160,7 @@ class _Reader:
         places = {c for c in geography_columns(first) if not _is_legislative(c)} | {*key}
         places |= set(_row_numbers(first))
         others = [c for c in first.frame.columns if c not in places]
-        unused = [c for c in others if is_total_column(c) or _NOT_A_PLAN.fullmatch(fold(c))]
+        unused = [c for c in others if _is_not_a_plan(c)]
         names = [c for c in others if c not in unused]
         if named := [c for name in self._only if (c := first.find(name))]:
             names, unused = named, []
@@ -376,6 +376,12 @@ def _is_legislative(column: str) -> bool:
 def _is_numbered_plan(column: str) -> bool:
     """Whether a column is named as programs name each plan of many, such as V12 or draw_12."""
     return bool(re.fullmatch(r"((plan|draw|step|sample|[vx])[ _.]?)?\d+", column, re.IGNORECASE))
+
+
+def _is_not_a_plan(column: str) -> bool:
+    """Whether a column is named as people or votes are. plan1001 only looks like a total."""
+    is_figure = is_total_column(column) or _NOT_A_PLAN.fullmatch(fold(column))
+    return bool(is_figure) and not _is_numbered_plan(column)
 
 
 def _split(pieces: Iterable[Table], columns: list[str]) -> tuple[Table, Assignments, pd.Index[str]]:

@@ -30,6 +30,7 @@ from .text import open_text
 from .writing import FORMULA
 
 _BLOCK_BYTES = 1 << 24
+_LEAST_BYTES_A_COLUMN = 1 << 12  # for a thread to parse
 _SAMPLE_LINES = 5000
 _SEPARATORS = "\t;|,"
 _PADDING = " \t\0"
@@ -166,10 +167,11 @@ def _figures(
     types = {str(j): pa.large_string() for j in range(width)} | {
         str(j): pa.int32() for j in counted
     }
+    size = max(_BLOCK_BYTES // 4, _LEAST_BYTES_A_COLUMN * width)
     try:
         columns = csv.read_csv(
             pa.py_buffer(content),
-            csv.ReadOptions(column_names=list(types), block_size=_BLOCK_BYTES // 4),
+            csv.ReadOptions(column_names=list(types), block_size=min(size, 2 * _BLOCK_BYTES)),
             csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[]),
         ).columns

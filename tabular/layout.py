@@ -291,13 +291,16 @@ def table_of(
 def table_of_figures(names: list[str], columns: list[pa.Array], lines: Ints, source: str) -> Table:
     """As `table_of`, where some columns are numbers, so that no row is blank or a header."""
     names, columns = _without_copies(names, columns, source)
-    frame = {
-        name: pd.array(pc.if_else(pc.equal(column, ""), None, column), TEXT)
-        if pa.types.is_large_string(column.type)
-        else column.to_numpy()
-        for name, column in zip(names, columns, strict=True)
-    }
-    return Table(pd.DataFrame(frame, copy=False), source, lines)
+    texts, numbers = {}, {}
+    for name, column in zip(names, columns, strict=True):
+        if pa.types.is_large_string(column.type):
+            texts[name] = pd.array(pc.if_else(pc.equal(column, ""), None, column), TEXT)
+        else:
+            numbers[name] = column.to_numpy()
+    # As one block, since pandas is slow with thousands of separate columns.
+    block = pd.DataFrame(np.array([*numbers.values()]).T, columns=[*numbers], copy=False)
+    frame = pd.concat([pd.DataFrame(texts, block.index), block], axis=1)
+    return Table(frame if [*texts, *numbers] == names else frame[names], source, lines)
 
 
 def _without_copies(

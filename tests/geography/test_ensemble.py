@@ -143,3 +143,12 @@ def test_blanks_and_water_are_in_no_district():
 def test_what_is_no_ensemble_is_refused(plans, units, message):
     with pytest.raises(InputError, match=message):
         read_ensemble(plans, units=units)
+
+
+def test_a_numbered_plan_is_never_taken_for_the_total_of_a_census_table(tmp_path):
+    names = ["plan001", "plan1001", "plan_2001"]
+    table = WIDE.set_axis(names, axis="columns").assign(P0010001=[5, 6, 7, 8, 9])
+    table.to_csv(tmp_path / "plans.csv")
+    ensemble = read_ensemble(tmp_path / "plans.csv")
+    assert (list(ensemble.names), ensemble.unused) == (names, ("P0010001",))
+    assert held(ensemble) == PLANS.tolist()
