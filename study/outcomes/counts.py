@@ -20,6 +20,7 @@ from ...topdown.groups import is_crossed, parse_queries, query_terms
 from ...topdown.metrics import Layout
 from ...topdown.schema import Query
 from .protocol import Compared, Errors, Evaluation, Evaluator, Outcome, Protected, level_needed
+from .sums import AreaSums
 
 _KEYS = ["level", "query", "size"]
 
@@ -83,6 +84,7 @@ class CountEvaluator(Evaluator):
             self._listed = above_blocks or self._judged
         else:
             self._listed = {areas.name: areas for areas in map(truth.membership, outcome.places)}
+        self._sums = AreaSums(self._listed.values())
         self._cells = {n: q.group for n, q in parse_queries(truth.schema, outcome.queries).items()}
         self._groups = {q: (c == 0).astype(np.int32) for q, c in self._cells.items() if c.max() < 1}
         self._adders = {query: indicator(cells) for query, cells in self._cells.items()}
@@ -100,8 +102,7 @@ class CountEvaluator(Evaluator):
 
     def compute(self, counts: Counts) -> Floats:
         by_leaf = (counts.histogram @ chosen for chosen in self._groups.values())
-        sums = [areas.sums(people) for people in by_leaf for areas in self._listed.values()]
-        return np.concatenate([np.empty(0), *sums])
+        return np.concatenate([np.empty(0), *map(self._sums, by_leaf)])
 
     def errors(self, private: Protected) -> Iterator[tuple[str, str, Errors]]:
         leaves = UnitErrors.leaves(self.truth, as_counts(private), self._adders)
@@ -193,9 +194,7 @@ class CellEvaluator(CountEvaluator):
         figures = np.zeros((len(self._measured), self._starts[-1]))
         for query, number in self._queries:
             if query.size == 1 and number[0] >= 0:
-                people = (counts.histogram @ (query.group + 1)).astype(float)
-                sums = [areas.sums(people, whole=False) for areas in self._listed.values()]
-                figures[number[0]] = np.concatenate(sums)
+                figures[number[0]] = self._sums(counts.histogram @ (query.group + 1))
                 continue
             for start, areas in zip(self._starts, self._listed.values(), strict=False):
                 table = add_histograms(counts.histogram, areas, query).tocoo()

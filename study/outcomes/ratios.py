@@ -12,6 +12,7 @@ from ...topdown.comparability import require_quarters
 from ...topdown.groups import select
 from ...topdown.wording import group_words
 from .by_area import AreaEvaluator, AreaOutcome, Wording, over
+from .sums import AreaSums
 
 
 class Ratio(NamedTuple):
@@ -79,6 +80,7 @@ class RatioEvaluator(AreaEvaluator):
         groups = list(dict.fromkeys(group for ratio in self.ratios.values() for group in ratio))
         self._cells: Flags = np.array([select(truth.schema, group) for group in groups])
         require_quarters(truth, groups)
+        self._sums = AreaSums(self.areas.values())
         self._sides = np.array([[*map(groups.index, ratio)] for ratio in self.ratios.values()]).T
 
     def wording(self, measure: str) -> Wording:
@@ -91,8 +93,7 @@ class RatioEvaluator(AreaEvaluator):
     def sides(self, counts: Counts) -> tuple[Floats, Floats]:
         """Each row's numerator and denominator."""
         by_leaf = (counts.histogram @ cells.astype(np.int32) for cells in self._cells)
-        sums = [np.concatenate([a.sums(own) for a in self.areas.values()]) for own in by_leaf]
-        above, below = np.array(sums, np.float64)[self._sides]
+        above, below = np.array([*map(self._sums, by_leaf)])[self._sides]
         return above.ravel(), below.ravel()
 
     def compute(self, counts: Counts) -> Floats:
