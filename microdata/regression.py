@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from .records import Records, Source, read_records
 
 MAX_COEFFICIENTS = 1_000
 MAX_ENTRIES = 500_000_000
+_ROWS_AT_ONCE = 1 << 13
 _MAX_NEWTON_STEPS = 200
 COLLINEAR = 1e-10
 """A column is collinear when the others leave less than this share of its variance."""
@@ -74,8 +76,10 @@ def design_matrix(records: Records, terms: Sequence[Term]) -> Floats:
 def standardized(values: Floats) -> Floats:
     """Columns with mean 0 and variance 1. A constant column becomes zeros."""
     varies = np.ptp(values, axis=0) > 0
-    result: Floats = (values - values.mean(axis=0)) / np.where(varies, values.std(axis=0), np.inf)
-    return result
+    centred: Floats = values - values.mean(axis=0)
+    variances = np.einsum("i...,i...->...", centred, centred) / len(values)
+    centred /= np.where(varies, np.sqrt(variances), np.inf)
+    return centred
 
 
 def check_estimable(matrix: Floats, names: Sequence[str], source: str) -> None:
@@ -194,9 +198,22 @@ def probabilities(x: Floats, theta: Floats) -> Floats:
 
 def information(x: Floats, theta: Floats) -> Floats:
     """The Hessian of the summed logistic loss."""
-    p = probabilities(x, theta)
-    weighted = x * np.sqrt(p * (1 - p))[:, None]
-    return weighted.T @ weighted
+    return _information(x, probabilities(x, theta))
+
+
+def _information(x: Any, p: Floats) -> Floats:
+    spread = np.sqrt(p * (1 - p))
+    if isinstance(x, np.ndarray):
+        weighted = x * spread[:, None]
+        return weighted.T @ weighted
+    data = x.data * spread.repeat(np.diff(x.indptr))
+    return cross_products(type(x)((data, x.indices, x.indptr), x.shape))
+
+
+def cross_products(x: Any) -> Floats:
+    """X'X for a sparse matrix of rows, a few at a time so that they stay in the cache."""
+    parts = (x[first : first + _ROWS_AT_ONCE] for first in range(0, x.shape[0], _ROWS_AT_ONCE))
+    return np.asarray(sum(part.T.tocsr() @ part for part in parts).toarray())
 
 
 def penalized_logit(
@@ -217,8 +234,9 @@ def penalized_logit(
     theta = np.zeros(mix.shape[1])
     value = objective(theta)
     for _ in range(_MAX_NEWTON_STEPS):
-        gradient = mix.T @ (x.T @ (probabilities(x, mix @ theta) - y)) + ridge * theta + tilt
-        curvature = mix.T @ information(x, mix @ theta) @ mix
+        p = probabilities(x, mix @ theta)
+        gradient = mix.T @ (x.T @ (p - y)) + ridge * theta + tilt
+        curvature = mix.T @ _information(x, p) @ mix
         step = np.linalg.solve(curvature + ridge * np.eye(len(theta)), gradient)
         if gradient @ step < 1e-11 * (1 + abs(value)):
             return np.asarray(theta - step, dtype=np.float64)

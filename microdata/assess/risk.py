@@ -78,8 +78,8 @@ class Boxes:
         base, ordered = self.group[order] * stride, np.sort(keys)
         first = base + np.searchsorted(values, self.low[order, column], side="left")
         last = base + np.searchsorted(values, self.high[order, column], side="right")
-        ends = np.empty((2, len(order)), dtype=np.int64)
-        ends[:, order] = np.searchsorted(ordered, [first, last])
+        ends, turns = np.empty((2, len(order)), dtype=np.int64), np.argsort(first)
+        ends[:, order[turns]] = np.searchsorted(ordered, [first[turns], last[turns]])
         return keys, ends[0], ends[1]
 
     def _count_in_a_plane(self) -> Ints:

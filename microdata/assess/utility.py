@@ -16,6 +16,7 @@ from ..regression import (
     Term,
     check_size,
     coefficient_table,
+    cross_products,
     design_matrix,
     fit_linear,
     penalized_logit,
@@ -77,7 +78,7 @@ def pmse(
     main = hstack([_stacked_columns(before, after, term) for term in terms], format="csc")
     products = [main[:, [j]] * main[:, j + 1 :] for j in crossed]
     x = hstack([csc_array(np.ones((rows, 1))), main, *products], format="csr")
-    gram = (x.T @ x).toarray() / rows
+    gram = cross_products(x) / rows
     basis, unchanged = _basis(gram), [0, *range(1 + drawn, 1 + width)]
     df = basis.shape[1] - _basis(gram[np.ix_(unchanged, unchanged)]).shape[1]
     is_synthetic = np.repeat([0.0, 1.0], [len(before), len(after)])

@@ -139,7 +139,7 @@ def _draw(
     check_estimable(x, names, data.source)
     rows, width = x.shape
     # The triangular factor of [X y] holds R, Q'y and the root of the residual sum of squares.
-    factor = np.asarray(np.linalg.qr(np.column_stack([x, y]), mode="r"))
+    factor = _triangular_factor(np.vstack([x.T, y]).T)
     if factor[-1, -1] ** 2 <= 1e-12 * rows * y.var():
         raise InputError(
             f"{data.source}: the predictors determine {column} exactly, "
@@ -154,6 +154,14 @@ def _draw(
         values += beta[place][:, None] * (earlier[name] - x[:, place])
     whole_numbers = (y == y.round()).all() and np.abs(values).max() < 2**53
     return values.round().astype(np.int64) if whole_numbers else values
+
+
+def _triangular_factor(matrix: Floats) -> Floats:
+    """R of a QR decomposition, in place. NumPy's routine is slow on few and long columns."""
+    from scipy.linalg import lapack
+
+    width = matrix.shape[1]
+    return np.triu(lapack.dgeqrt(min(width, 32), matrix, overwrite_a=True)[0][:width])
 
 
 def best_subsets(
