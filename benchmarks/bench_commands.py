@@ -31,6 +31,16 @@ scenarios = [{ plan = "2020-production" }]
 counts = [{ levels = ["tract"], queries = ["total", "race=black"] }]
 segregation = [{ groups = ["white", "black"], by = "cbsa" }]
 """
+OUTCOMES = """
+replicates = 5
+truth = "truth.parquet"
+scenarios = [{ plan = "2020-production" }]
+counts = [{ levels = ["block_group"], queries = ["total"], against = ["diversity"] }]
+ratios = [{ levels = ["tract"], ratios = ["black/total"] }]
+rates = [{ events = "events.csv", count = "deaths" }]
+districts = [{ random = 100, seats = 8 }]
+regression = [{ level = "block_group", columns = "events.csv", votes = "yes/yes+no", groups = "black" }]
+"""
 RULES = """
 rule = [{ name = "rare", when = { fewer_than = 10, same = ["area", "race"] }, remove = ["race"] }]
 """
@@ -39,6 +49,7 @@ replicates = 10
 model = { outcome = "income", group = "race", reference = "White", controls = ["age", "sex"] }
 protection = [{ method = "rules", rules = "rules.toml" }]
 """
+TEXTS = {"study": STUDY, "outcomes": OUTCOMES, "rules": RULES, "disparity": DISPARITY}
 
 
 def write_inputs(size):
@@ -52,6 +63,9 @@ def write_inputs(size):
     blocks = study.race_table(truth, RACES, "block")[["geoid", *RACES]]
     blocks = blocks.assign(population=truth.tabulate()["count"], **truth.areas[["lat", "lon"]])
     blocks.assign(housing_units=truth.units[:, 0]).to_csv("blocks.csv", index=False)
+    chances = {"deaths": 0.01, "yes": 0.3, "no": 0.3}
+    events = {name: rng.binomial(blocks["population"], p) for name, p in chances.items()}
+    blocks[["geoid"]].assign(**events).to_csv("events.csv", index=False)
     plan = {"geoid": blocks["geoid"], "district": blocks["geoid"].str[:5]}
     one_state = blocks["geoid"].str[:2] == blocks["geoid"][0][:2]
     pd.DataFrame(plan).assign(population=blocks["population"])[one_state].to_csv(
@@ -70,7 +84,7 @@ def write_inputs(size):
     people.to_csv("people.csv", index=False)
     words = "microdata synthesize people.csv --columns income --size 3 --copies 2 --out copies.csv"
     timed_command(*words.split())
-    for name, text in {"study": STUDY, "rules": RULES, "disparity": DISPARITY}.items():
+    for name, text in TEXTS.items():
         Path(f"{name}.toml").write_text(text)
 
 
@@ -91,6 +105,12 @@ def jobs(size):
         "run records.csv --format ppmf": lambda: topdown.write(
             topdown.run(read("records.csv")), "out.csv", "ppmf"
         ),
+        "run tenth.parquet --plan 2020-dhc": lambda: topdown.write(
+            topdown.run(read("tenth.parquet"), "2020-dhc"), "out.parquet"
+        ),
+        "run truth.parquet --swap 0.02": lambda: topdown.write(
+            topdown.swap(read("truth.parquet"), 0.02), "out.parquet"
+        ),
         "measure tenth.parquet": lambda: topdown.write_measurements(read("tenth.parquet"), "out"),
         "postprocess noisy": lambda: topdown.read_measurements("noisy").post_process(),
         "tabulate private.parquet --level tract --by hispanic,race": lambda: read(
@@ -107,6 +127,12 @@ def jobs(size):
         ),
         "segregation blocks.csv --groups white,black --by county --bandwidth 1000 --lat lat --lon lon": lambda: (
             segregation.measure("blocks.csv", RACES, **spatial)
+        ),
+        "segregation blocks.csv --groups white,black --by county --bootstrap --draws 200": lambda: (
+            segregation.bootstrap("blocks.csv", RACES, by="county", draws=200)
+        ),
+        "segregation blocks.csv --groups white,black --by county --test evenness --draws 200": lambda: (
+            segregation.null_test("blocks.csv", RACES, by="county", null="evenness", draws=200)
         ),
         "assign title1 schools.csv --epsilon 1": lambda: assignment.simulate(
             assignment.title1("schools.csv"), mechanisms.Laplace(1)
@@ -128,6 +154,7 @@ def jobs(size):
             )
         ),
         "study study.toml": lambda: study.run_study("study.toml", "out"),
+        "study outcomes.toml": lambda: study.run_study("outcomes.toml", "out"),
         "budget noise": lambda: study.noise_errors("2020-production"),
         "budget sweep truth.parquet --level tract --query total --rho 1,2 --replicates 2": lambda: (
             study.compare_plans(
@@ -143,6 +170,12 @@ def jobs(size):
         "intervals private.parquet --level tract --query total --reruns 5": lambda: (
             study.estimate_intervals(read("private.parquet"), [TRACTS], reruns=5)
         ),
+        "intervals noisy --level tract --query total": lambda: study.least_squares(
+            topdown.read_measurements("noisy"), "tract", "total"
+        ),
+        "atlas private.parquet --reruns 5": lambda: study.make_atlas(
+            read("private.parquet"), reruns=5
+        ).write("out"),
         f"microdata mean {income}": on_people(
             microdata.private_mean, "income", bounds=MONEY, epsilon=1
         ),
@@ -196,7 +229,7 @@ def jobs(size):
 def output_of(words):
     if words[0] == "plan":
         return []
-    if words[0] in ("measure", "study") or words[1] == "disparity":
+    if words[0] in ("measure", "study", "atlas") or words[1] == "disparity":
         return ["--out", "out"]
     counts = words[0] in ("synth", "run", "postprocess") and "ppmf" not in words
     suffix = "toml" if words[1] in ("smallest", "search") else "parquet" if counts else "csv"

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .. import segregation, study, tabular, topdown
+from .. import segregation, study, tabular
 from ..core import as_names
 from . import options as shared
 from .options import FILE, INPUT
@@ -196,7 +196,7 @@ def _read(tables: tuple[Path, ...], given: dict[str, Any]) -> tuple[list[Any], d
         paired=given["demonstration"],
         **reader.given,
     )
-    if not given["level"] and len(data) == 1 and isinstance(data[0], topdown.Counts):
+    if not given["level"] and len(data) == 1 and not isinstance(data[0], tabular.Table | Path):
         from ..study.races import own_level
 
         options["level"] = own_level(tables, data[0], reader.product)

@@ -12,6 +12,8 @@ from pathlib import Path
 import networkx as nx
 import pytest
 
+from censusdp import microdata, topdown
+
 ROOT = Path(__file__).parents[1]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 LAYERS = [
@@ -140,6 +142,47 @@ def test_help_loads_no_numerical_library(tmp_path):
     loaded = loaded_by(code, tmp_path)
     assert "censusdp.cli.topdown" in loaded
     assert loaded & {"numpy", "pandas", "numba"} == set()
+
+
+LIBRARIES = {"numba", "pydantic", "matplotlib", "jinja2", "opendp", "networkx", "requests"}
+LIBRARIES |= {"shapely", "geopandas", "pyproj", "cvxpy", "piqp", "highspy", "statsmodels"}
+LIBRARIES |= {"pyarrow.parquet", "scipy.sparse", "scipy.spatial", "scipy.optimize", "scipy.stats"}
+COUNTS = "pydantic pyarrow.parquet scipy.sparse"
+PEOPLE = "people.csv --column income --bounds 0,200000 --epsilon 1 --out mean.csv"
+USES = {
+    "synth --blocks 50 --out new.parquet": f"{COUNTS} scipy.spatial",
+    "run truth.parquet --out private.parquet": f"{COUNTS} numba",
+    "tabulate truth.parquet --level tract": f"{COUNTS} numba",
+    "compare truth.parquet truth.parquet": COUNTS,
+    "plan show 2020-production": "pydantic scipy.sparse",
+    "budget noise": "pydantic scipy.sparse",
+    "study study.toml --out results": f"{COUNTS} numba matplotlib jinja2",
+    "segregation tracts.csv --groups white,black": "pydantic numba",
+    "assign urban tracts.csv --out urban.csv": "pydantic",
+    "assign urban tracts.csv --epsilon 1 --out noisy.csv": "pydantic scipy.sparse",
+    f"microdata mean {PEOPLE}": "opendp",
+    "microdata suppress people.csv --keys sex,race --k 5 --out kept.csv": "",
+}
+
+
+@pytest.fixture(scope="module")
+def small_files(tmp_path_factory):
+    folder, truth = tmp_path_factory.mktemp("small"), topdown.synth(300, seed=1)
+    topdown.write(truth, folder / "truth.parquet")
+    tracts = truth.group_table(["white", "black"], "tract")[["geoid", "white", "black"]]
+    tracts.assign(population=2 * tracts["white"], housing_units=tracts["white"]).to_csv(
+        folder / "tracts.csv", index=False
+    )
+    microdata.example_records(200, seed=1).to_csv(folder / "people.csv", index=False)
+    study = 'replicates = 2\ntruth = "truth.parquet"\nscenarios = ["2020-production"]\n[[counts]]'
+    (folder / "study.toml").write_text(study)
+    return folder
+
+
+@pytest.mark.parametrize("command", USES)
+def test_a_command_loads_no_library_that_it_does_not_use(small_files, command):
+    code = f"from censusdp.cli import main; main({command.split()}, standalone_mode=False)"
+    assert loaded_by(code, small_files) & LIBRARIES <= set(USES[command].split())
 
 
 def test_segregation_does_not_load_the_engine(tmp_path):

@@ -332,3 +332,14 @@ def test_plots_draw_on_the_callers_axes():
     assert len(figure.axes) == 5
     with pytest.raises(InputError, match="needs 2 in ax"):
         assignment.plot_disparity(run, ax=axes)
+
+
+def test_a_rule_may_fill_the_same_array_for_every_batch():
+    table, kept = pd.DataFrame({"id": range(1, 2001), "people": 100}), {}
+
+    def reusing(people):
+        return np.multiply(people, 2, out=kept.setdefault(people.shape, np.empty(people.shape)))
+
+    problems = [custom(table, r, counts=["people"]) for r in (reusing, lambda people: people * 2)]
+    tables = [assignment.simulate(p, Laplace(1), replicates=650, seed=0).table() for p in problems]
+    np.testing.assert_array_equal(*(own.select_dtypes("number") for own in tables))
