@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..core import Floats, InputError, Ints, as_names, kernel, unknown_name
+from ..core import Flags, Floats, InputError, Ints, as_names, kernel, unknown_name
 from ..core.statistics import mean_and_se, size_classes
 from .problem import Outcomes, Problem
 
 RELIABLE = 0.95
 """An assignee is reliable if its outcome is right in more than this share of replicates."""
 
+_CHANGES_AT_ONCE = 1 << 12
 _SIZES = tuple(10**power for power in range(1, 10))
 _HEADLINES = ("reliable_share", "worst_rate", "false_positives", "false_negatives", "misallocation")
 
@@ -239,14 +240,33 @@ class ErrorSums:
     def add(self, values: NDArray[Any]) -> Floats:
         """Take in more replicates, one a row, and give their totals by group and replicate."""
         by_stratum = np.zeros((self._membership.shape[1] + 1, 2, len(values)))
-        errors = np.subtract(values, self._truth, dtype=float, order="C")
-        _accumulate(errors, self._stratum, self.by_assignee, by_stratum)
+        if values.dtype == self._truth.dtype == bool:
+            _count_changes(values, self._truth, self._stratum, self.by_assignee, by_stratum)
+        else:
+            errors = np.subtract(values, self._truth, dtype=float, order="C")
+            _accumulate(errors, self._stratum, self.by_assignee, by_stratum)
         gained, lost = (self._membership @ by_stratum[:-1, side] for side in (0, 1))
         # A fixed pot nets to zero, which rounding would turn into a figure with a standard error.
         net = np.where(np.abs(gained - lost) < 1e-9 * (gained + lost), 0, gained - lost)
         totals = np.array([gained, lost, gained + lost, net])
         self.by_group += [totals.sum(axis=2), (totals**2).sum(axis=2)]
         return totals
+
+
+def _count_changes(
+    values: Flags, truth: Flags, stratum: Ints, by_assignee: Floats, by_stratum: Floats
+) -> None:
+    """As `_accumulate` for decisions, of which few change."""
+    changes = (values != truth).ravel()
+    step = len(changes) // (1 + np.count_nonzero(changes) // _CHANGES_AT_ONCE) + 1
+    for start in range(0, len(changes), step):
+        found = start + np.flatnonzero(changes[start : start + step])
+        replicate, changed = np.divmod(found, len(truth))
+        is_loss = truth[changed]
+        for sums in by_assignee.reshape(3, -1):
+            np.add.at(sums, is_loss * len(truth) + changed, 1.0)
+        places = (2 * stratum[changed] + is_loss) * len(values) + replicate
+        np.add.at(by_stratum.reshape(-1), places, 1.0)
 
 
 @kernel
@@ -264,7 +284,13 @@ def _accumulate(errors: Floats, stratum: Ints, by_assignee: Floats, by_stratum: 
             lost_squared[i] += loss * loss
             ups[i] += gain > 0
             downs[i] += loss > 0
-        for i in range(len(row)):
-            if row[i] != 0:
-                by_stratum[stratum[i], 0, replicate] += max(row[i], 0.0)
-                by_stratum[stratum[i], 1, replicate] += max(-row[i], 0.0)
+        # Neighbours are mostly of one stratum, whose sums stay in registers meanwhile.
+        sums, i = by_stratum[:, :, replicate], 0
+        while i < len(row):
+            own = stratum[i]
+            gain, loss = sums[own, 0], sums[own, 1]
+            while i < len(row) and stratum[i] == own:
+                gain += max(row[i], 0.0)
+                loss += max(-row[i], 0.0)
+                i += 1
+            sums[own, 0], sums[own, 1] = gain, loss

@@ -1,6 +1,7 @@
 """Replicates of a problem under a mechanism, in batches that keep memory bounded."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -83,14 +84,37 @@ def simulate(
         draw, rng = cell_estimates(as_data_error(data_error), problem)[0], for_remedy.spawn(1)[0]
     if data_error is None or mechanism is None:
         disparity = Disparity(problem, by)
-        for size in sizes:
-            disparity.add(decide(draw(size, rng)))
+        _in_stages(sizes, lambda size: draw(size, rng), [decide], disparity.add)
         return disparity
     marginal, release = MarginalDisparity(problem, by), problem.cells.releaser(mechanism)
-    for size in sizes:
-        cells = draw(size, rng)
-        marginal.add_pair(problem.decide(cells), decide(release(cells, for_noise)))
+    both = [problem.decide, lambda cells: decide(release(cells, for_noise))]
+    _in_stages(sizes, lambda size: draw(size, rng), both, marginal.add_pair)
     return marginal
+
+
+def _in_stages(
+    sizes: Sequence[int],
+    draw: Callable[[int], Floats],
+    rules: Sequence[Callable[[Floats], Outcomes]],
+    add: Callable[..., None],
+) -> None:
+    """Decide each batch while the next is drawn and the last is added up.
+
+    Each stage has one thread and takes the batches in order, so a seed gives the same sums.
+    """
+    with ThreadPoolExecutor(1) as drawing, ThreadPoolExecutor(1) as adding:
+        drawn, added = drawing.submit(draw, sizes[0]), None
+        for following in [*sizes[1:], 0]:
+            cells = drawn.result()
+            if following:
+                drawn = drawing.submit(draw, following)
+            # Copies, since a rule of the user's may fill the same arrays again.
+            outcomes = [{name: own.copy() for name, own in rule(cells).items()} for rule in rules]
+            if added:
+                added.result()
+            added = adding.submit(add, *outcomes)
+        assert added
+        added.result()
 
 
 def remedy_cost(

@@ -1,11 +1,13 @@
 """Compiling kernels."""
 
 import gc
+import pickle
 import tempfile
 
 import numpy as np
 import pytest
 
+from censusdp.assignment.rules.title1_grants import share_out
 from censusdp.core.compiled import kernel, large_kernel, lean_kernel
 
 
@@ -55,3 +57,7 @@ def test_a_large_kernel_says_that_it_compiles_only_when_it_is_not_cached(
             compiled(halves, -1)
     assert caplog.messages == ["Compiling."]
     assert gc.isenabled()
+
+
+def test_a_kernel_is_sent_to_a_worker_by_name():
+    assert pickle.loads(pickle.dumps(share_out)) is share_out
