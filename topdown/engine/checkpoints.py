@@ -26,8 +26,8 @@ EARLIER = ".earlier"
 """The folder, among a tied run's parts, of those of its earlier plan."""
 
 _MANIFEST = "censusdp-parts.json"
-_FORMAT = 1
 _VALUES_AT_ONCE = 1 << 18
+_FORMAT = 2
 _ARRAYS = ("offsets", "cells", "counts", "notes", "parent")
 
 
