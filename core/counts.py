@@ -73,6 +73,13 @@ class Membership:
             )
         return self
 
+    def within(self, larger: "Membership") -> tuple[Ints, Ints]:
+        """The one of ``larger.holders`` that has each area, and the leaves that show any cut."""
+        holder = np.full(len(self) + 1, -1)
+        holder[self.of_leaf] = larger.holders
+        is_cut = (holder[self.of_leaf] != larger.holders) & (self.of_leaf >= 0)
+        return holder[:-1], np.flatnonzero(is_cut)
+
     def sums(self, by_leaf: NDArray[Any], *, whole: bool = True) -> NDArray[Any]:
         """Numbers by leaf, added up by area: as integers if ``whole`` and no leaf is split."""
         size = len(self) if self.shares is None else self.shares.shape[0]

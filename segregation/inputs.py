@@ -13,7 +13,7 @@ from ..core import CountsLike, InputError, Membership, as_names, fold
 from ..geography import GEOID_COLUMNS, Crosswalk
 from ..geography.columns import geoid_columns
 from ..geography.geometry import attributes, is_map, read_features
-from ..geography.identifiers import Identifiers, first_rows, identify
+from ..geography.identifiers import Identifiers, identify
 from ..geography.kinds import KINDS, SPINE, find_kind, levels_of
 from ..tabular import Table, read_table
 from .derived import parts_of, with_differences, with_joined
@@ -229,8 +229,8 @@ def _drawn(counts: CountsLike, groups: GroupNames) -> tuple[str, ...]:
 
 def _holders(units: Membership, areas: Membership) -> pd.Categorical[Any]:
     """The area that each unit lies in, if no area cuts across a unit."""
-    holder = areas.of_leaf[first_rows(units.of_leaf, len(units))]
-    if ((holder[units.of_leaf] != areas.of_leaf) & (units.of_leaf >= 0)).any():
+    holder, cut = units.within(areas.unsplit())
+    if len(cut):
         raise InputError(
             f"the region {areas.name!r} is not made of whole units of the level {units.name}, "
             f'so it needs --level {areas.made_of} (level="{areas.made_of}")'

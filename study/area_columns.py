@@ -338,10 +338,8 @@ def _units_of(counts: Counts | None, kind: str) -> Membership | None:
 
 def _nesting(small: Membership, large: Membership) -> Ints | None:
     """The holder of each small area among some large ones, unless one of them straddles two."""
-    holder = np.full(len(small) + 1, -1)
-    holder[small.of_leaf] = large.holders
-    straddles = (holder[small.of_leaf] != large.holders) & (small.of_leaf >= 0)
-    return None if straddles.any() else holder[:-1]
+    holder, cut = small.within(large)
+    return None if len(cut) else holder
 
 
 def _found(codes: "pd.Index[str]", areas: Membership, source: str) -> Ints:

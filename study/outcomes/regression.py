@@ -260,12 +260,12 @@ def _are_shares(cast: Floats) -> bool:
 
 def _regions_of(precincts: Membership, regions: Membership | None) -> Ints:
     """Each precinct's region, or -1."""
-    region = np.zeros(len(precincts) + 1, np.int64)
-    if regions is not None:
-        region[precincts.of_leaf] = regions.of_leaf
-        if (cut := (region[precincts.of_leaf] != regions.of_leaf) & (precincts.of_leaf >= 0)).any():
-            raise InputError(
-                f"{precincts.name} {precincts.geoids[precincts.of_leaf[cut.argmax()]]} lies in "
-                f"more than one {regions.name}: fit the lines by areas that hold whole precincts"
-            )
-    return region[:-1]
+    if regions is None:
+        return np.zeros(len(precincts), np.int64)
+    region, cut = precincts.within(regions.unsplit())
+    if len(cut):
+        raise InputError(
+            f"{precincts.name} {precincts.geoids[precincts.of_leaf[cut[0]]]} lies in "
+            f"more than one {regions.name}: fit the lines by areas that hold whole precincts"
+        )
+    return region

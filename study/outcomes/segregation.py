@@ -241,14 +241,13 @@ def _regions_of(units: Membership, regions: Membership) -> csr_array:
     """Units x regions: the share of each that lies in each, which only a crosswalk may split."""
     if regions.name == units.name:
         raise InputError(f"each region would be a single {units.name}: set a finer level")
-    holder = np.full(len(units) + 1, -1)
-    holder[units.of_leaf] = regions.holders
-    if ((holder[units.of_leaf] != regions.holders) & (units.of_leaf >= 0)).any():
+    holder, cut = units.within(regions)
+    if len(cut):
         raise InputError(
             f"the areas {regions.name!r} are not made of whole units of level {units.name!r}: "
             f"set level = {regions.made_of!r}, or use larger areas"
         )
-    held = indicator(holder[:-1])
+    held = indicator(holder)
     return held if regions.shares is None else held @ regions.shares[: held.shape[1]]
 
 
