@@ -15,7 +15,7 @@ from .accounting import may_spend_more
 from .blocks import in_blocks
 from .conformance import conform, in_given_cells
 from .counts import Counts
-from .imputation import census_schema, fill, is_built_in
+from .imputation import census_schema, fill, is_census_schema
 from .model.constraints import with_units
 from .model.preparation import Prepared, prepare
 from .model.spine import published, require_runnable, shared_levels
@@ -161,7 +161,7 @@ class Completion:
     def for_swapping(self, truth: Counts) -> tuple[Counts, Counts]:
         """The counts with all that a swap looks at, and those that it gives back."""
         truth = truth.with_provenance(filled=(), merged=self.fill is False)
-        if not _is_census(truth.schema):
+        if not is_census_schema(truth.schema):
             return truth, truth
         filled = self._filled(truth, census_schema([*truth.schema.names, *REDISTRICTING.names]))
         return filled, filled if self.fill or filled is truth else _noting(truth, filled)
@@ -171,7 +171,7 @@ class Completion:
         leaves = published(shared_levels(truth.spine, plan)[-1])
         if leaves != published(shared_levels(truth.spine, earlier)[-1]):
             raise InputError(f"plan {plan.name!r} and its earlier plan must end at the same level")
-        if self.fill is False or not _is_census(plan.schema):
+        if self.fill is False or not is_census_schema(plan.schema):
             _require_whole(truth, plan)
             truth = conform(truth, plan.schema)  # The earlier plan may count by its recodes.
         if release is not None:
@@ -198,7 +198,7 @@ class Completion:
 
     def _widened(self, counts: Counts, schema: Schema) -> Counts:
         """As `_filled`, with the input's other attributes, such as ages, which guide the draw."""
-        if self.fill is False or not _is_census(schema):
+        if self.fill is False or not is_census_schema(schema):
             return counts
         held = conform(counts, schema, merging=False)
         lacks_minors = "votingage" in schema.axis_names and ADULTS in counts.provenance.assumed
@@ -206,7 +206,7 @@ class Completion:
             lacks_minors = not held.people({"votingage": "under_18"}).any()
         if held.schema.names == schema.names and not (lacks_minors or lacks_quarters(held, schema)):
             return counts
-        if not _is_census(counts.schema):  # Its labels may be in another order, or coarser.
+        if not is_census_schema(counts.schema):  # Its labels may be in another order, or coarser.
             counts = held if "hhgq" in held.schema.names else replace(held, units=None)
         elif not set(counts.schema.names) <= set(schema.axis_names):
             schema = census_schema([*counts.schema.names, *schema.names])
@@ -332,10 +332,6 @@ def _require_whole(truth: Counts, plan: Plan) -> None:
             f"plan {plan.name!r} is tied to an earlier release, so it cannot merge cells, and the "
             f"counts lack {lacking[0]}: give it, or let the run impute it (fill, --fill)"
         )
-
-
-def _is_census(schema: Schema) -> bool:
-    return all(is_built_in(schema, name) for name in schema.names)
 
 
 def _noting(given: Counts, filled: Counts) -> Counts:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...core import InputError
 from ...topdown import Counts
 from ...topdown.groups import parse_query
-from ...topdown.provenance import ADULTS, MINORS, Universe
+from ...topdown.provenance import ADULTS, MINORS
 
 TOTAL, ADULT = "total", "adult"
 
@@ -52,14 +52,14 @@ class Measure(NamedTuple):
 
 def measures_of(counts: Counts) -> list[Measure]:
     """The counts that the input gives exactly. The first is everyone, or else every adult."""
-    limits = [fact for fact in counts.provenance.assumed if isinstance(fact, Universe)]
-    if counts.noun != "people" or set(limits) - {ADULTS}:
-        only = limits[0].only if limits else counts.noun
+    limit = counts.provenance.universe
+    if counts.noun != "people" or limit not in (None, ADULTS):
+        only = limit.only if limit else counts.noun
         raise InputError(
             f"an atlas is of everyone or of all adults, and the input counts only {only}: "
             "for their intervals, use estimate_intervals (censusdp intervals)"
         )
-    has_minors = not limits and MINORS not in counts.provenance.assumed
+    has_minors = not limit and MINORS not in counts.provenance.assumed
     measures = [Measure(TOTAL, "Total population")] * has_minors
     adults = Measure(ADULT, "Adults (18 and over)", base=TOTAL if has_minors else None)
     if not has_minors or _is_given(counts, adults):

@@ -15,7 +15,7 @@ from ...topdown import Counts
 from ...topdown.accuracy import indicator
 from ...topdown.aggregation import add_histograms
 from ...topdown.areas import DESCRIPTIONS, text_codes
-from ...topdown.provenance import ADULTS, HOUSEHOLDS, Given, Universe, tells_quarters
+from ...topdown.provenance import ADULTS, HOUSEHOLDS, Given, tells_quarters
 from ...topdown.schema import Query
 from ...topdown.siblings import positions, state_names
 from .origin import WITHIN
@@ -138,7 +138,7 @@ def _shared_figures(ours: Counts, theirs: Counts) -> Iterator[tuple[str, Query, 
         return Query((), side.schema.select(labels).astype(np.int32) - 1)
 
     facts = ours.provenance.assumed
-    if not any(isinstance(fact, Universe) and fact != ADULTS for fact in facts):
+    if ours.provenance.universe in (None, ADULTS):
         yield "total", ours.schema.query(), theirs.schema.query()
         crossed: dict[str, str] = {}  # each attribute's finest axis
         for name in sorted(_shared_axes(*sides), key=lambda n: len(ours.schema.axis(n).labels)):

@@ -21,7 +21,7 @@ from ...tabular import read_table
 from ...topdown import Counts
 from ...topdown.accuracy import indicator
 from ...topdown.groups import select
-from ...topdown.provenance import ADULTS, MINORS, Universe
+from ...topdown.provenance import ADULTS, MINORS
 from ...topdown.siblings import whole_states
 from ..area_columns import area_positions, parts_of, weights_of
 from ..truths import CrosswalkFile, Truth, file_alone
@@ -169,7 +169,7 @@ def _years(given: int | None, earlier: int | None, later: int | None) -> int:
 def _universe(counts: Counts, group: str) -> str:
     """Whom some counts are limited to, if that may leave out part of a group."""
     facts, schema = counts.provenance.assumed, counts.schema
-    limit = ADULTS if MINORS in facts else next((f for f in facts if isinstance(f, Universe)), None)
+    limit = ADULTS if MINORS in facts else counts.provenance.universe
     if limit == ADULTS and "votingage" in schema.axis_names:
         return ADULTS.only * bool((select(schema, group) & ~select(schema, "adult")).any())
     return limit.only if limit else ""

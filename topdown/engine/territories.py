@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from ...core import Flags, Routine
+from ...core import Routine
 from ...geography import Spine
 from ...geography.spine import is_census
 from ..counts import Counts
 from ..plan import Plan
 from ..provenance import COLUMN_LISTS
+from ..selection import only_leaves
 
 _PUERTO_RICO = b"72"
 
@@ -26,7 +27,7 @@ def separate_runs(counts: Counts, plan: Plan) -> list[tuple[Counts, Plan]]:
     counts, inside = counts.assuming(note), counts.spine.leaves.astype("S2") == _PUERTO_RICO
     if inside.all():
         return [(counts, own)]
-    return [(_part(counts, ~inside), plan), (_part(counts, inside), own)]
+    return [(only_leaves(counts, ~inside), plan), (only_leaves(counts, inside), own)]
 
 
 def plan_for(counts: Counts, plan: Plan) -> Plan:
@@ -57,13 +58,3 @@ def _puerto_ricos_plan(spine: Spine, plan: Plan) -> Plan | None:
     has_states = is_census(spine.levels) and "state" in spine.levels
     holds = has_states and _PUERTO_RICO in spine.codes[spine.depth("state")]
     return plan.for_puerto_rico() if holds else None
-
-
-def _part(counts: Counts, leaves: Flags) -> Counts:
-    return replace(
-        counts,
-        spine=Spine.from_geoids(counts.spine.leaves[leaves]),
-        histogram=counts.histogram[leaves],
-        units=None if counts.units is None else counts.units[leaves],
-        areas=None if counts.areas is None else counts.areas[leaves].reset_index(drop=True),
-    )

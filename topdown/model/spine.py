@@ -20,7 +20,7 @@ from ...geography.spine import CENSUS_DIGITS, is_census, run_starts
 from ..areas import SHAPING_KINDS, off_spine
 from ..counts import Counts
 from ..plan import Plan
-from ..provenance import ADULTS, Universe
+from ..provenance import ADULTS
 
 SHAPING = (*SHAPING_KINDS, "place_status", "mcd_status")
 """The columns of ``areas`` by which the spine is reshaped."""
@@ -72,12 +72,11 @@ def require_runnable(counts: Counts, plan: Plan) -> Counts:
             f"of a {kind.words} is that of its blocks. Give blocks, such as the state's P.L. file, "
             f"and ask for the level {kind.name}"
         )
-    for fact in counts.provenance.assumed:
-        if isinstance(fact, Universe) and fact != ADULTS:
-            raise InputError(
-                "TopDown adds noise to everyone in an area, so it cannot run on a part of them. "
-                f"{fact} Give a table of the whole population beside it, such as P1"
-            )
+    if (limit := counts.provenance.universe) not in (None, ADULTS):
+        raise InputError(
+            "TopDown adds noise to everyone in an area, so it cannot run on a part of them. "
+            f"{limit} Give a table of the whole population beside it, such as P1"
+        )
     return counts
 
 
