@@ -1,15 +1,14 @@
 """Data error: the sampling error that estimates have before any privacy noise."""
 
-from pathlib import Path
 from typing import Annotated, Any, Final, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import PlainValidator, model_validator
 
 from ..core import Floats, Frozen, InputError, find_name, fold, validate
 from ..mechanisms.interface import Sampler
 from ..tabular import Table
+from ..tabular.reading import table_source
 from .problem import Problem
 
 SAIPE: Final = "saipe"
@@ -26,12 +25,6 @@ def _number_or_name(value: Any) -> float | str:
         return str(value) if isinstance(value, bool) else float(value)
     except (TypeError, ValueError):
         return SAIPE if fold(value) == SAIPE else str(value).strip()
-
-
-def _table(value: Any) -> Path | pd.DataFrame:
-    if not isinstance(value, str | Path | pd.DataFrame):
-        raise InputError(f"expected the name of a file, not {value!r:.60}")
-    return Path(value) if isinstance(value, str) else value
 
 
 class DataError(Frozen):
@@ -56,7 +49,7 @@ class DataError(Frozen):
     of: str | None = None
     among: str | None = None
     level: str | None = None
-    columns: Annotated[Any, PlainValidator(_table)] = None
+    columns: Annotated[Any, PlainValidator(table_source)] = None
 
     @model_validator(mode="before")
     @classmethod

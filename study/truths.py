@@ -12,8 +12,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from .. import geography, topdown
 from ..core import Frozen, InputError, Names, Several, as_seed, fold, validate
 from ..geography.geometry import by_geoid
-from ..tabular import read_table
-from ..tabular.reading import is_source
+from ..tabular.reading import is_source, table_source
 from ..topdown import Counts, TableMapping
 from ..topdown.completion import CompletionOptions
 from ..topdown.counts import as_truth
@@ -36,11 +35,7 @@ def _counts_source(value: Any) -> Path | str | Counts | pd.DataFrame:
     """A file, a state's code, or counts or a frame that can be saved beside a manifest."""
     if isinstance(value, str | Path):
         return str(value) if is_state_code(value) else Path(value)
-    if isinstance(value, Counts | pd.DataFrame):
-        return value
-    if not is_source(value):
-        raise InputError(f"expected the name of a file, not {value!r:.60}")
-    return read_table(value).frame
+    return value if isinstance(value, Counts) else table_source(value)
 
 
 def source_name(source: Any) -> str:

@@ -41,6 +41,15 @@ def is_source(given: object) -> bool:
     return isinstance(given, str | os.PathLike | ArrowFrame | Table | Member)
 
 
+def table_source(value: Any) -> Path | pd.DataFrame:
+    """A user's table: a file, or a frame that can be saved beside a manifest."""
+    if isinstance(value, str | Path | pd.DataFrame):
+        return value if isinstance(value, pd.DataFrame) else Path(value)
+    if not is_source(value):
+        raise InputError(f"expected a table or its file, not {type(value).__name__}")
+    return read_table(value).frame
+
+
 def members(source: Source) -> list[Source]:
     """Each table in a zip, and in the zips that it holds; or else the source itself."""
     if isinstance(source, str | os.PathLike) and (found := zip_members(Path(source).expanduser())):

@@ -10,6 +10,7 @@ from pydantic import PlainValidator, model_validator
 
 from ...core import Floats, InputError, Ints, Ints32, Membership, Routine, Several
 from ...tabular import read_table
+from ...tabular.reading import table_source
 from ...topdown import Counts
 from ...topdown.composition import has_attribute
 from ...topdown.groups import disjoint, group_name, select
@@ -17,7 +18,7 @@ from ...topdown.schema import AGE, DEMOGRAPHIC, SEX
 from .by_area import AreaEvaluator, Wording, over
 from .earlier import ChangeOutcome, Earlier
 from .events import Events
-from .protocol import OptionalTable, table_source
+from .protocol import OptionalTable
 from .survival import DEFAULT, YEARS, cohort_shares, own_ratios, usual_ratios
 from .wonder import WonderQuery
 

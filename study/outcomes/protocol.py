@@ -23,7 +23,7 @@ from ...geography import Crosswalk
 from ...geography.kinds import SPINE
 from ...mechanisms import Mechanism
 from ...mechanisms.interface import Sampler
-from ...tabular import is_source, read_table
+from ...tabular.reading import table_source
 from ...topdown import Counts
 from ...topdown.accuracy import Errors as Errors
 from ...topdown.areas import made_of_blocks
@@ -36,15 +36,6 @@ NO_LEVEL = "figure"
 
 
 MAX_QUANTILES = 100
-
-
-def table_source(value: Any) -> Path | pd.DataFrame:
-    """A user's table: a file, or a frame that can be saved beside a manifest."""
-    if isinstance(value, str | Path | pd.DataFrame):
-        return value if isinstance(value, pd.DataFrame) else Path(value)
-    if not is_source(value):
-        raise InputError(f"expected a table or its file, not {type(value).__name__}")
-    return read_table(value).frame
 
 
 def _classes(value: Any, is_named: bool = False) -> Any:
