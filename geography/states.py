@@ -16,6 +16,7 @@ class State(NamedTuple):
     name: str
 
 
+PUERTO_RICO = "72"
 STATES = (
     State("01", "AL", "Alabama"),
     State("02", "AK", "Alaska"),
@@ -68,7 +69,7 @@ STATES = (
     State("54", "WV", "West Virginia"),
     State("55", "WI", "Wisconsin"),
     State("56", "WY", "Wyoming"),
-    State("72", "PR", "Puerto Rico"),
+    State(PUERTO_RICO, "PR", "Puerto Rico"),
 )
 """The FIPS code, postal abbreviation and name of each state, and of DC and Puerto Rico."""
 _BY_SPELLING = {fold(spelling): state for state in STATES for spelling in state}

@@ -13,6 +13,8 @@ from ..core import InputError, checks
 
 Number = Fraction | int | float | str
 
+DELTA = 1e-10
+"""The delta at which the Bureau states its epsilons."""
 PRECISION = 1.02
 """The ratio within which a search finds the least budget."""
 
@@ -71,7 +73,7 @@ class Epsilon(_Budget):
 class Rho(_Budget):
     """A budget under zero-concentrated differential privacy (zCDP)."""
 
-    def epsilon(self, delta: float = 1e-10) -> float:
+    def epsilon(self, delta: float = DELTA) -> float:
         """The epsilon of the (epsilon, delta) guarantee that this rho implies.
 
         This is the bound of Canonne, Kamath and Steinke (2020), which the Bureau uses:
@@ -83,7 +85,7 @@ class Rho(_Budget):
         return max(0.0, float(np.min((1 + excess) * float(self) + spare - np.log1p(1 / excess))))
 
     @classmethod
-    def from_epsilon(cls, epsilon: float, delta: float = 1e-10) -> Self:
+    def from_epsilon(cls, epsilon: float, delta: float = DELTA) -> Self:
         """The rho whose guarantee at ``delta`` is ``epsilon``."""
         from scipy.optimize import brentq
 

@@ -18,9 +18,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..core import Floats, checks
-from .budget import Epsilon, Rho
+from .budget import DELTA, Epsilon, Rho
 from .noise import Noise
 
+FALSE_ALARMS = 0.05
 Spectrum = NDArray[np.complex128]
 """The Fourier transform of a privacy loss distribution. To compose two, multiply them."""
 
@@ -44,12 +45,12 @@ class PrivacyCurve:
     epsilons: Floats = field(repr=False)
     deltas: Floats = field(repr=False)
 
-    def bound(self, delta: float = 1e-10) -> float:
+    def bound(self, delta: float = DELTA) -> float:
         """The epsilon that follows from `loss` alone, as the Bureau states it."""
         checks.fraction("delta", delta)
         return self.loss.epsilon(delta) if isinstance(self.loss, Rho) else float(self.loss)
 
-    def epsilon(self, delta: float = 1e-10) -> float:
+    def epsilon(self, delta: float = DELTA) -> float:
         """The least epsilon that holds at a delta. Below about 1e-13, that is the bound."""
         bound, met = self.bound(delta), np.flatnonzero(self.deltas <= delta)
         if not len(met) or not met[0]:
@@ -70,7 +71,7 @@ class PrivacyCurve:
         rest = math.expm1(epsilon - self.epsilons[after]) / math.expm1(-self.epsilons[1])
         return float(below + rest * (above - below))
 
-    def power(self, false_alarms: float = 0.05) -> float:
+    def power(self, false_alarms: float = FALSE_ALARMS) -> float:
         """The most often that a test can be right, if it raises this share of false alarms."""
         checks.fraction("false_alarms", false_alarms)
         steep = self.deltas + np.exp(np.minimum(self.epsilons + math.log(false_alarms), 0))

@@ -10,6 +10,7 @@ import pandas as pd
 from ..core import InputError
 from ..core.names import listed, plain
 from ..mechanisms import Epsilon, Rho
+from ..mechanisms.budget import DELTA
 from ..mechanisms.noise import Noise
 from .counts import Counts
 from .plan import Plan, PlanLike, load_plan
@@ -90,7 +91,7 @@ def loss_or_infinity(plan: Plan, secret: str) -> float:
     return float(sum(map(most_spent, exposures(plan, secret))))
 
 
-def as_epsilon(plan: Plan, loss: float, delta: float = 1e-10) -> float:
+def as_epsilon(plan: Plan, loss: float, delta: float = DELTA) -> float:
     """The bound on epsilon that follows from a loss in the plan's unit."""
     return Rho(loss).epsilon(delta) if plan.noise == "gaussian" and 0 < loss < math.inf else loss
 
@@ -132,7 +133,7 @@ def most_spent(exposure: Exposure) -> Fraction:
     return below[0]
 
 
-def describe_loss(plan: PlanLike, delta: float = 1e-10) -> str:
+def describe_loss(plan: PlanLike, delta: float = DELTA) -> str:
     """The plan's privacy loss in words, with the epsilon that a rho amounts to at this delta."""
     loss, tie = privacy_loss(plan), load_plan(plan).tie
     both = f" together with {tie.plan.name}" if tie else ""
@@ -141,7 +142,7 @@ def describe_loss(plan: PlanLike, delta: float = 1e-10) -> str:
     return f"{loss}{both} (pure differential privacy)"
 
 
-def describe_privacy(subject: Counts | PlanLike, delta: float = 1e-10) -> str:
+def describe_privacy(subject: Counts | PlanLike, delta: float = DELTA) -> str:
     """The privacy loss of protected counts or of a plan, and everything that it does not cover.
 
     An *invariant* gets no noise, so the loss says nothing of what it reveals. Some are the plan's

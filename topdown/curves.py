@@ -10,7 +10,8 @@ import pandas as pd
 
 from ..core import as_names, checks
 from ..core.names import plain
-from ..mechanisms.curve import LossGrid, PrivacyCurve, Spectrum
+from ..mechanisms.budget import DELTA
+from ..mechanisms.curve import FALSE_ALARMS, LossGrid, PrivacyCurve, Spectrum
 from .accounting import (
     as_epsilon,
     costs,
@@ -23,8 +24,6 @@ from .accounting import (
 )
 from .plan import Plan, PlanLike, load_plan
 from .secrets import Exposure, exposures, leaf_secret, secret_words, usual_secrets
-
-FALSE_ALARMS = 0.05
 
 
 def privacy_curve(plan: PlanLike, secret: str | None = None) -> PrivacyCurve:
@@ -61,7 +60,7 @@ def secret_losses(
     plan: PlanLike,
     secrets: str | Iterable[str] | None = None,
     *,
-    delta: float = 1e-10,
+    delta: float = DELTA,
 ) -> pd.DataFrame:
     """What a plan gives away of each secret.
 

@@ -8,12 +8,11 @@ from scipy.sparse import csr_array, vstack
 from ...core import Routine
 from ...geography import Spine
 from ...geography.spine import is_census
+from ...geography.states import PUERTO_RICO
 from ..counts import Counts
 from ..plan import Plan
 from ..provenance import COLUMN_LISTS
 from ..selection import only_leaves
-
-_PUERTO_RICO = b"72"
 
 
 def separate_runs(counts: Counts, plan: Plan) -> list[tuple[Counts, Plan]]:
@@ -24,7 +23,7 @@ def separate_runs(counts: Counts, plan: Plan) -> list[tuple[Counts, Plan]]:
     note = Routine(
         f"Puerto Rico is a separate run, as it was for the Bureau, under plan {own.name}."
     )
-    counts, inside = counts.assuming(note), counts.spine.leaves.astype("S2") == _PUERTO_RICO
+    counts, inside = counts.assuming(note), counts.spine.leaves.astype("S2") == PUERTO_RICO.encode()
     if inside.all():
         return [(counts, own)]
     return [(only_leaves(counts, ~inside), plan), (only_leaves(counts, inside), own)]
@@ -56,5 +55,5 @@ def joined(whole: Counts, states: Counts, puerto_rico: Counts) -> Counts:
 
 def _puerto_ricos_plan(spine: Spine, plan: Plan) -> Plan | None:
     has_states = is_census(spine.levels) and "state" in spine.levels
-    holds = has_states and _PUERTO_RICO in spine.codes[spine.depth("state")]
+    holds = has_states and PUERTO_RICO.encode() in spine.codes[spine.depth("state")]
     return plan.for_puerto_rico() if holds else None

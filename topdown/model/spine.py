@@ -17,6 +17,7 @@ from ...core import Codes, Flags, InputError, Ints, Ints32, Routine, fold, unkno
 from ...geography import Spine
 from ...geography.kinds import SPINE
 from ...geography.spine import CENSUS_DIGITS, is_census, run_starts
+from ...geography.states import PUERTO_RICO
 from ..areas import SHAPING_KINDS, off_spine
 from ..counts import Counts
 from ..plan import Plan
@@ -47,7 +48,6 @@ _SPARE_UNITS = 13  # a group holds at most this many more units than the root of
 # The functional statuses of governments, and four places that count as primitive without one.
 _GOVERNED_SUBDIVISIONS, _GOVERNED_PLACES = "ABC", "ABF"
 _PRIMITIVE_PLACES = ("2236255", "1150000", "1571550", "2071450")
-_PUERTO_RICO = b"72"
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,7 +209,7 @@ def primitive_areas(counts: Counts) -> tuple[Ints, Codes]:
         column = _column(counts, kind)
         own = pd.to_numeric(column.categories.to_series().str[-5:], errors="coerce").fillna(0)
         code = np.append(own.to_numpy(np.int64), 0)[column.codes]
-        number = number * 10**5 + code * (counted & (states != _PUERTO_RICO))
+        number = number * 10**5 + code * (counted & (states != PUERTO_RICO.encode()))
     prim, numbers = pd.factorize(number, sort=True)
     return prim, np.strings.zfill(numbers.astype("S10"), 10)
 

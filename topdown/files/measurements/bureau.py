@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from ....core import Codes, Floats, InputError, Ints, Routine, as_text
 from ....geography import Spine
 from ....geography.spine import CENSUS_DIGITS, run_starts
-from ....geography.states import SIZES
+from ....geography.states import PUERTO_RICO, SIZES
 from ...counts import Counts
 from ...model.preparation import Prepared
 from ...model.spine import OptimizedSpine
@@ -24,7 +24,6 @@ from .contents import LevelFiles
 from .rows import REMEDY, Loader, listing, opened, rows
 
 YEARS = (2010, 2020)
-_PUERTO_RICO = "72"
 # The states that have a tribal part in the Bureau's files: in both censuses, and in only one.
 _TRIBAL = (
     "01 02 04 06 08 09 12 13 15 16 19 20 22 23 25 26 27 28 30 31 32 35 36 37 38 40 41 45 46 48 49 "
@@ -87,7 +86,7 @@ def _is_housing(product: Path) -> bool:
 
 def _is_puerto_rico(product: Path) -> bool:
     states = listing(product / "State.parquet" / layout.CONSTRAINTS)
-    return {name[-2:] for name in states} == {_PUERTO_RICO}
+    return {name[-2:] for name in states} == {PUERTO_RICO}
 
 
 def read_bureaus(folder: Path, plan: Plan | None, year: int | None) -> tuple[Prepared, Loader]:
@@ -272,7 +271,7 @@ def _water_notes(geoids: Codes) -> list[str]:
 
 def _is_nation(folder: Path, parts: LevelFiles, totals: dict[str, int]) -> bool:
     """Whether these are all the states, or all that the nation's own total counts."""
-    if set(as_text(parts.codes).str[-2:]) >= set(SIZES) - {_PUERTO_RICO}:
+    if set(as_text(parts.codes).str[-2:]) >= set(SIZES) - {PUERTO_RICO}:
         return True
     place = layout.level_folder(folder, "nation", 0, True)
     if not listing(place / layout.CONSTRAINTS):
