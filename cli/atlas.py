@@ -39,8 +39,8 @@ from . import options as shared
 )
 @click.option("--title", help="The page's heading.")
 @shared.estimator(None)
-@click.option("--confidence", default=0.95, show_default=True, help="The nominal coverage.")
-@click.option("--reruns", default=30, show_default=True, help="Runs of TopDown to learn from.")
+@shared.confidence
+@shared.reruns
 @shared.seed
 @shared.workers
 @shared.completing

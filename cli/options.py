@@ -44,6 +44,12 @@ seed = click.option(
     type=click.IntRange(min=0),
     help="Makes the result repeatable. Without it, randomness comes from the operating system.",
 )
+confidence = click.option(
+    "--confidence", default=0.95, show_default=True, help="The nominal coverage."
+)
+reruns = click.option(
+    "--reruns", default=30, show_default=True, help="Runs of TopDown to learn from."
+)
 workers = click.option(
     "--workers", type=click.IntRange(min=1), help="Threads to use.  [default: one a core]"
 )

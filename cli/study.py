@@ -90,8 +90,8 @@ def demo(out: Path, workers: int | None) -> None:
 @shared.estimator(None)
 @shared.swapping("The share of households that were swapped, if the counts do not say.")
 @outcome_options
-@click.option("--confidence", default=0.95, show_default=True, help="The nominal coverage.")
-@click.option("--reruns", default=30, show_default=True, help="Runs of TopDown to learn from.")
+@shared.confidence
+@shared.reruns
 @click.option("--sampling", is_flag=True, help="Add the sampling error of segregation indices.")
 @shared.seed
 @shared.workers

@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import ArgumentError, unknown_name
+from .names import listed
 
 
 class Argument(NamedTuple):
@@ -213,8 +214,7 @@ def _is_numeric(value: Any) -> bool:
 def _in_words(hint: Any) -> str:
     kind, parts = get_origin(hint) or hint, get_args(hint)
     if kind in (Union, UnionType, Literal):
-        *others, last = dict.fromkeys(map(repr if kind is Literal else _in_words, parts))
-        return f"{', '.join(others)} or {last}" if others else last
+        return listed(dict.fromkeys(map(repr if kind is Literal else _in_words, parts)), "or")
     if kind is Annotated:
         return _in_words(parts[0])
     if kind in (abc.Mapping, dict):

@@ -48,10 +48,10 @@ def difference_terms(text: str, known: Callable[[str], bool]) -> list[str]:
     return rests.get(0, [])
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str], word: str = "and") -> str:
     """``a, b and c``."""
     *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
+    return f"{', '.join(first)} {word} {last}" if first else last
 
 
 def plain(name: object) -> str:

@@ -6,7 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from ..core import Flags, Floats, InputError, Membership, Routine, as_names, check_limit, validate
+from ..core import (
+    Flags,
+    Floats,
+    InputError,
+    Membership,
+    Routine,
+    as_names,
+    check_limit,
+    fraction,
+    validate,
+)
 from ..geography import Crosswalk
 from ..geography.kinds import SPINE
 from ..topdown import Measurements
@@ -56,8 +66,7 @@ def least_squares(
             "least squares needs noisy measurements, as topdown.read_measurements gives, not "
             f"{type(measurements).__name__}: for privatized counts, use estimate_intervals"
         )
-    if not 0 < confidence < 1:
-        raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}")
+    fraction("confidence", confidence)
     counts, plan = measurements.geography, measurements.prepared.strategy.plan
     outcome = validate({"queries": queries}, CountErrors, "least squares")
     require_quarters(counts, outcome.queries)

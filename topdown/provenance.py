@@ -74,9 +74,8 @@ class Crossed(Frozen):
     crosses: tuple[tuple[str, ...], ...]
 
     def __str__(self) -> str:
-        *others, last = (" by ".join(map(_detail, cross)) for cross in self.crosses)
-        crosses = f"{', '.join(others)} or {last}" if others else last
-        drawn = "they are" if others else "it is"
+        crosses = listed((" by ".join(map(_detail, cross)) for cross in self.crosses), "or")
+        drawn = "they are" if len(self.crosses) > 1 else "it is"
         return f"The input does not give {crosses} in full, so {drawn} drawn within its figures."
 
 

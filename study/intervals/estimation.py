@@ -15,6 +15,7 @@ from ...core import (
     as_generator,
     as_seed,
     check_limit,
+    fraction,
     require_memory,
 )
 from ...core.limits import MAX_REPLICATES
@@ -82,8 +83,7 @@ def estimate_intervals(
         interval from ``lower`` to ``upper``, and the number of ``reruns`` in which it was defined.
         ``attrs["notes"]`` lists what was assumed. Beyond two million rows, labels are categories.
     """
-    if not 0 < confidence < 1:
-        raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}")
+    fraction("confidence", confidence)
     if reruns < LEAST_RERUNS:
         raise InputError(f"an interval needs at least {LEAST_RERUNS} reruns, not {reruns}")
     check_limit(reruns, MAX_REPLICATES, "reruns")

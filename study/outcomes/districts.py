@@ -38,6 +38,7 @@ from .protocol import (
     Evaluator,
     Outcome,
     Protected,
+    classes_of,
     error_statistics,
     known_errors,
     level_needed,
@@ -295,7 +296,7 @@ class DistrictEvaluator(Evaluator):
         return 0, most, name.isin(["population", "plan_passes", "majority_minority"])
 
     def cell_classes(self) -> Ints:
-        return np.unique(self._cells, axis=1, return_inverse=True)[1].ravel()
+        return classes_of(self._cells)
 
     def wording(self, measure: str) -> Wording:
         """What a report calls one of the measures."""

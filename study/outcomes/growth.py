@@ -14,6 +14,7 @@ from ...topdown.groups import select
 from ...topdown.wording import group_words
 from .by_area import CASES, AreaEvaluator, Wording, over
 from .earlier import ChangeOutcome, Earlier
+from .protocol import classes_of
 
 
 class _Measure(NamedTuple):
@@ -110,4 +111,4 @@ class GrowthEvaluator(AreaEvaluator):
         return least, most, is_whole > 0
 
     def cell_classes(self) -> Ints:
-        return np.unique(self._cells, axis=1, return_inverse=True)[1].ravel()
+        return classes_of(self._cells)

@@ -338,6 +338,11 @@ class ErrorAccumulator:
         )
 
 
+def classes_of(groups: NDArray[Any]) -> Ints:
+    """`Evaluator.cell_classes` for figures of these groups x cells."""
+    return np.unique(groups, axis=1, return_inverse=True)[1].ravel()
+
+
 def known_errors(true: Floats, private: Floats) -> Errors:
     """The errors of the figures that are defined on both sides."""
     signed = private - true

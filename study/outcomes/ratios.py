@@ -12,6 +12,7 @@ from ...topdown.comparability import require_quarters
 from ...topdown.groups import select
 from ...topdown.wording import group_words
 from .by_area import AreaEvaluator, AreaOutcome, Wording, over
+from .protocol import classes_of
 from .sums import AreaSums
 
 
@@ -107,4 +108,4 @@ class RatioEvaluator(AreaEvaluator):
         return self.sides(self.truth)[1]
 
     def cell_classes(self) -> Ints:
-        return np.unique(self._cells, axis=1, return_inverse=True)[1].ravel()
+        return classes_of(self._cells)

@@ -17,7 +17,7 @@ from ...topdown.groups import intersection
 from ...topdown.wording import group_words
 from ..area_columns import Formula, read_columns, terms
 from .by_area import Wording, over
-from .protocol import NO_LEVEL, Evaluator, Outcome
+from .protocol import NO_LEVEL, Evaluator, Outcome, classes_of
 
 METHODS = ("plain", "weighted", "filtered")
 FIGURES = ("support", "others", "gap", "polarized")
@@ -215,7 +215,7 @@ class RegressionEvaluator(Evaluator):
         return np.where(is_decision, 0, -np.inf), np.where(is_decision, 1, np.inf), is_decision
 
     def cell_classes(self) -> Ints:
-        return np.unique(self._cells, axis=1, return_inverse=True)[1].ravel()
+        return classes_of(self._cells)
 
     def wording(self, measure: str) -> Wording:
         """What a report calls one of the measures."""
