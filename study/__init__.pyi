@@ -43,8 +43,6 @@ from .races import segregation_inputs as segregation_inputs
 from .report.budget import allocation_report as allocation_report
 from .report.budget import comparison_report as comparison_report
 from .report.frontier import frontier_report as frontier_report
-from .report.microdata import disparity_report as disparity_report
-from .report.microdata import tradeoff_report as tradeoff_report
 from .report.microdata import write_disparity as write_disparity
 from .report.microdata import write_tradeoff as write_tradeoff
 from .report.page import Bullets as Bullets

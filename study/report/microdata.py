@@ -45,7 +45,7 @@ _HEADINGS = {
 }
 
 
-def tradeoff_report(table: pd.DataFrame) -> Report:
+def _tradeoff_report(table: pd.DataFrame) -> Report:
     """A page about the table that `microdata.risk_utility` gave."""
     models, confidential = table.iloc[:-1], table.iloc[-1]
     findings: list[str | tuple[str, str]] = [
@@ -81,7 +81,7 @@ def tradeoff_report(table: pd.DataFrame) -> Report:
     )
 
 
-def disparity_report(study: DisparityStudy) -> Report:
+def _disparity_report(study: DisparityStudy) -> Report:
     """A page about a study of disparity."""
     model, rates = study.model, study.rates()
     kinds = rates.rename(columns={"protection": "name"})
@@ -161,7 +161,7 @@ def _worded(table: pd.DataFrame) -> pd.DataFrame:
 
 def write_tradeoff(table: pd.DataFrame, folder: PathLike, *, inputs: Iterable[object] = ()) -> None:
     """Write `risk_utility.csv` and `report.html` in a folder, replacing none of `inputs`."""
-    _write(folder, tradeoff_report(table), {"risk_utility": table}, inputs)
+    _write(folder, _tradeoff_report(table), {"risk_utility": table}, inputs)
 
 
 def write_disparity(
@@ -175,7 +175,7 @@ def write_disparity(
         "estimates": study.estimates(),
         "findings": study.findings,
     }
-    _write(folder, disparity_report(study), tables, inputs)
+    _write(folder, _disparity_report(study), tables, inputs)
 
 
 def _write(
