@@ -36,7 +36,17 @@ class _Large(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code that is linked into its callers, and never runs by itself."""
+    """Code that never runs by itself. It and the parts ``below`` are linked into the kernel."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.below: dict[_Part, None] = {}
+
+    def add_linking_library(self, library: Any) -> None:
+        if isinstance(library, _Part):
+            self.below[library] = None
+        else:
+            super().add_linking_library(library)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -99,7 +109,7 @@ def part_type(function: Callable[..., Any], allocates: bool) -> Any:
 
     def call(caller: Any, builder: Any, signature: Any, values: Any) -> Any:
         part = translated(signature.args)
-        caller.add_linking_libs([part.library])
+        caller.add_linking_libs([part.library, *part.library.below])
         return caller.call_internal(builder, part.fndesc, signature, values)
 
     _numba.extending.lower_builtin(function, types.VarArg(types.Any))(call)

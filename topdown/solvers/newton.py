@@ -1,6 +1,6 @@
 """Solving a program by a semismooth Newton method on its dual, inside proximal point rounds.
 
-See "Newton's method" in docs/mathematics.md. The constants below ``TOLERANCE`` were tuned on
+See "Newton's method" in docs/mathematics.md. The constants from ``_ROUNDS`` on were tuned on
 families of every built-in plan. They change the speed, and the solution only within the tolerance.
 """
 
@@ -25,9 +25,10 @@ from .program import (
 from .steps import Search, dot, newton_step
 
 TOLERANCE = 1e-3  # people: how far a row may end from the sum of its atoms
+_UNANCHORED = 5e-3  # the same if no term needs an anchor, which would magnify the error
 _ROUNDS, _NEWTON_STEPS, _BACKTRACKS = 80, 60, 30  # caps on the three nested loops
 
-_FIRST_ANCHOR = 0.1  # of the heaviest row's weight
+_FIRST_ANCHOR = 0.05  # of the heaviest row's weight
 _LONG_ROW, _BY_ATOM = 100, 0.1  # and by this for each atom of a mean row, if it is so long
 _LOOSENING = 0.3  # each solved round multiplies the anchor by this,
 _LAST_ANCHOR = 0.1  # down to this share of the least weight
@@ -149,7 +150,7 @@ def _rounds(program: Program, point: Point, search: Search, counts: Floats) -> b
     (least, anchor), tolerance = _scales(program), _ROUGH
     for _ in range(_ROUNDS):
         anchored = _anchor(program, point, search.unit, counts, anchor)
-        solved = _ascend(point, search, tolerance if anchored else TOLERANCE, anchored)
+        solved = _ascend(point, search, tolerance if anchored else _UNANCHORED, anchored)
         moves = zeros()
         for i in range(0, counts.size, LANES):
             moves = max(moves, abs(get(point.counts, i) - get(counts, i)))

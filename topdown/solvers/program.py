@@ -15,7 +15,6 @@ from ...core.compiled import lean_kernel
 from .lanes import LANES, Lanes, as_bits, clear, get, largest, put, total, zeros
 
 FAR = 1e300  # stands for infinity
-_MEASURED = 0.1  # weighs the error of a row that no bound holds, since others cannot add to it
 _PROJECTION_STEPS = 100  # a cap; a warm start mostly needs one or two
 _EXACT, _ROUNDOFF = 1e-7, 1e-14  # children match their parent to so many people, plus this share,
 _DRIFT = 2e-17  # or this share for each free child, as rounding errors can all lean one way
@@ -84,7 +83,7 @@ def evaluate_dual(point: Point, anchored: bool) -> tuple[float, float]:
     """Move the point to its dual variables. Gives the dual's value, and the widest row's error.
 
     The error is the gradient. Without anchors, a row inside its box is only a measurement that is
-    off by so much, and its error is a share of how far that moves its atoms.
+    off by so much, and its error is how far that moves its atoms.
     """
     objective, squares, widest = _project_atoms(point), zeros(), zeros()
     average_states(point.state, point.gradient, point.work)
@@ -100,8 +99,7 @@ def evaluate_dual(point: Point, anchored: bool) -> tuple[float, float]:
         squares += 2 * gradient * get(point.dual, i)
         error = abs(gradient)
         if not anchored:
-            moved = 1 - curvature / (curvature + get(point.give, i) + 1 / FAR)
-            error = error * max(_MEASURED * moved, curvature == 0)
+            error = error - error * curvature / (curvature + get(point.give, i) + 1 / FAR)
         widest = max(max(widest, error), max(lower - people, people - upper))
     return objective + total(squares) / 2, largest(widest)
 

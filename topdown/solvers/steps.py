@@ -11,12 +11,7 @@ from ...core import Floats, Ints32
 from ...core.compiled import lean_kernel
 from .cholesky import Factors, factorize, solve
 from .lanes import LANES, as_bits, get, largest, put, total, zeros
-from .program import (
-    Point,
-    add_to_rows,
-    average_states,
-    sum_of_rows,
-)
+from .program import Point, add_to_rows, average_states, sum_of_rows
 
 _CG_STEPS = 200  # a cap
 # Conjugate gradients stop when the residual's widest entry is this share of the gradient's, or
