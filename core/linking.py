@@ -18,6 +18,11 @@ from numba.core import codegen, compiler, registry, types
 from numba.core.typing.templates import AbstractTemplate
 
 _numba: Any = numba
+# Those for ``with``, closures and comprehensions, expressions of arrays, and literal arguments.
+_UNUSED_PASSES = {
+    "with_lifting", "inline_closure_likes", "make_function_op_code_to_jit_function",
+    "nopython_rewrites", "find_literally", "literal_unroll", "LiteralPropagation",
+}  # fmt: skip
 
 
 class _Large(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -27,7 +32,7 @@ class _Large(codegen.JITCodeLibrary):  # type: ignore[misc]
     """
 
     def _optimize_final_module(self) -> None:
-        tuning = binding.create_pipeline_tuning_options(speed_level=3)
+        tuning = binding.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
         builder = binding.create_pass_builder(self._codegen._tm, tuning)
         passes = builder.getModulePassManager()
@@ -58,18 +63,37 @@ class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
+class _Translator(compiler.Compiler):  # type: ignore[misc]
+    """numba's compiler, without the passes for what our kernels do not use."""
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [own for own in pipeline.passes if own[0].name() not in _UNUSED_PASSES]
+        return [pipeline]
+
+
+def _with_room(job: Callable[[Any], Any], argument: Any) -> Any:
+    """Run a job that recurses deeply and makes millions of objects, few of them garbage."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return job(argument)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+# Python maps and unmaps memory whenever a call crosses the end of a 16 KB piece of its stack. A
+# frame this large gets a piece of twice its size, which holds every call below it.
+_with_room.__code__ = _with_room.__code__.replace(co_stacksize=2**16)
+
+
 def compile_whole(function: Callable[..., Any], nogil: bool, notice: str) -> Any:
     """numba's dispatcher of a function. A large one has a ``notice``, logged when it compiles."""
 
     class Compiler(compiler.Compiler):  # type: ignore[misc]
         def compile_extra(self, function: Any) -> Any:
-            collecting = gc.isenabled()
-            gc.disable()  # Compiling makes millions of objects, and few of them are garbage.
-            try:
-                return super().compile_extra(function)
-            finally:
-                if collecting:
-                    gc.enable()
+            return _with_room(super().compile_extra, function)
 
         def define_pipelines(self) -> Any:
             if notice:
@@ -98,8 +122,9 @@ def part_type(function: Callable[..., Any], allocates: bool) -> Any:
         flags.nrt, flags.error_model = allocates, "numpy"
         library = _Part(context.codegen(), function.__qualname__)
         return compiler.compile_extra(
-            target.typing_context, context, function, arguments, None, flags, {}, library
-        )
+            target.typing_context, context, function, arguments, None, flags, {}, library,
+            _Translator,
+        )  # fmt: skip
 
     class Template(AbstractTemplate):  # type: ignore[misc]
         key = function
