@@ -5,11 +5,13 @@ plans    every other plan against cvxpy, which solves one family in five below t
 command  the whole command, with and without compilation
 pooled   the other estimators' time
 schema   Rhode Island on the 467,712 cells of 2019
+stages   where the time of a run of 600,000 blocks goes, and what its noise alone costs
 scale    from file to file, from 60,000 blocks to the nation
 """
 
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +19,12 @@ from threadpoolctl import threadpool_limits
 from timing import DATA, timed, timed_command
 
 from censusdp import topdown
+from censusdp.core.compiled import large_kernel
 from censusdp.topdown.engine.descent import Descent
-from censusdp.topdown.model.measurement import as_run_key
+from censusdp.topdown.model.measurement import as_run_key, measure
+from censusdp.topdown.solvers.family import pose_family
 from censusdp.topdown.solvers.fast import FastSolver
+from censusdp.topdown.solvers.fitting import fit
 from censusdp.topdown.solvers.reference import ReferenceSolver
 from censusdp.topdown.sparse import row_range
 
@@ -93,6 +98,51 @@ def schema(folder):
     print(f"467,712 cells           {taken}   (target 120 s, 4 GB)")
 
 
+@large_kernel("Compiling the first steps of the solver.")
+def first_steps(design, stage, nodes, key, parents, starts, fits):
+    """Draw each family's noise and state its problem; and perhaps fit it."""
+    offsets, cells, counts = parents
+    place, settled = np.full(len(design.slot), -1, np.int32), 0
+    for f in range(len(starts) - 1):
+        own, first, last = slice(offsets[f], offsets[f + 1]), starts[f], starts[f + 1]
+        if last - first > 1 and len(cells[own]):
+            parent = counts[own].astype(np.float64)
+            family = pose_family(design, stage, nodes, key, first, last, cells[own], parent, place)
+            settled += fit(family)[1] if fits else 1
+    return settled
+
+
+def stages(folder):
+    file, key, steps = folder / "truth.parquet", as_run_key(1), Counter()
+    topdown.write(topdown.synth(600_000, 11), file)
+    topdown.write(topdown.run(topdown.synth(50, 1), seed=1), folder / "private.parquet")
+    read = timed(lambda: topdown.read(file))
+    ready = timed(lambda: topdown.Simulation.of(read.result))
+    tree, descent = ready.result.prepared.tree, Descent(key, FastSolver())
+    rows, levels, noise = descent.root(tree).rows, {}, 0.0
+    for depth, level in enumerate(tree.levels[1:]):
+        pair = tree.down_to(depth + 1).branch(depth, 0, len(rows[0]) - 1)
+        given = level.design, *level.stages, level.nodes, key, rows, tree.levels[depth].starts
+        posed, fitted = (timed(lambda g=given, f=f: first_steps(*g, f), 2).cpu for f in (0, 1))
+        whole = timed(lambda task=(pair, rows): descent.descend(task), 2)
+        steps.update(
+            {"noise and posing": posed, "fitting": fitted - posed, "rounding": whole.cpu - fitted}
+        )
+        rows, levels[level.name], some = whole.result.rows, whole.cpu, min(len(level.codes), 5000)
+        every = np.arange(len(level.design.salt), dtype=np.int32)
+        drawn = level.design, level.nodes, key, 0, some, every, every
+        noise += timed(lambda d=drawn: measure(*d), 2).cpu * len(level.codes) / some
+    run = timed(lambda: ready.result.run(1, workers=1))
+    written = timed(lambda: topdown.write(run.result, folder / "private.parquet"))
+    rest = max(run.cpu - sum(levels.values()), 0)
+    steps = {"reading": read.cpu, "preparing": ready.cpu, **steps, "joining": rest}
+    steps["writing"] = written.cpu
+    seconds = sum(steps.values())
+    for name, own in (steps | levels).items():
+        print(f"{name:<24}{own:8.3f} s CPU {own / seconds:5.0%}")
+    print(f"all of it: {seconds:.2f} s. Drawing every cell's noise and no more: {noise:.2f} s")
+
+
 def scale(folder):
     """The command's time includes starting Python, and the call's does not."""
     truth, private = folder / "truth.parquet", folder / "private.parquet"
@@ -110,7 +160,7 @@ def scale(folder):
 
 
 if __name__ == "__main__":
-    every = solver, plans, completed, command, pooled, schema, scale
+    every = solver, plans, completed, command, pooled, schema, stages, scale
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:

@@ -32,9 +32,9 @@ def timed(job, repeats=1):
     return Timing(*min(timings), _gigabytes(resource.getrusage(resource.RUSAGE_SELF)), result)
 
 
-def timed_command(*words, **environment):
-    """One ``censusdp`` command, in a process of its own."""
-    program = Path(sys.executable).with_name("censusdp")
+def timed_command(*words, python=sys.executable, **environment):
+    """One ``censusdp`` command, in a process of its own, as it is installed beside a Python."""
+    program = Path(python).with_name("censusdp")
     wall = time.perf_counter()
     with subprocess.Popen(
         [program, *map(str, words)], stdout=subprocess.DEVNULL, env=os.environ | environment
