@@ -48,7 +48,11 @@ def kernel(function: F) -> F:
 
 def large_kernel(notice: str) -> Callable[[F], F]:
     """A ``kernel`` written in lanes, which takes so long to compile that the user is told."""
-    return lambda function: cast(F, _Kernel(function, notice=notice))
+
+    def decorate(function: F) -> F:
+        return cast(F, _Kernel(function, notice=notice))
+
+    return decorate
 
 
 def lean_kernel(function: F) -> F:

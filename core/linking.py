@@ -25,7 +25,17 @@ _UNUSED_PASSES = {
 }  # fmt: skip
 
 
-class _Large(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """The code of a kernel that Python calls."""
+
+    def add_linking_library(self, library: Any) -> None:
+        """Link a function after all its callers, since the linker drops what nothing yet calls."""
+        if library in self._linking_libraries:
+            self._linking_libraries.remove(library)
+        super().add_linking_library(library)
+
+
+class _Large(_Whole):
     """Code whose loops are short, and vectorised by hand.
 
     Unrolling them or vectorising them again would make it slower, to compile and to run.
@@ -49,7 +59,7 @@ class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def add_linking_library(self, library: Any) -> None:
         if isinstance(library, _Part):
-            self.below[library] = None
+            self.below[library] = self.below.pop(library, None)
         else:
             super().add_linking_library(library)
 
@@ -98,8 +108,9 @@ def compile_whole(function: Callable[..., Any], nogil: bool, notice: str) -> Any
         def define_pipelines(self) -> Any:
             if notice:
                 logging.getLogger("censusdp").warning(notice)
-                self.state.library = _Large(self.state.targetctx.codegen(), function.__qualname__)
-                self.state.library.enable_object_caching()
+            kind = _Large if notice else _Whole
+            self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
             return super().define_pipelines()
 
     dispatcher = _numba.njit(

@@ -85,7 +85,7 @@ def quantile(bits: np.uint64, tables: NDArray[np.float64], start: int) -> int:
     """The draw that 64 random bits select from the ``Noise.table`` at ``tables[start:]``."""
     uniform = np.int64(bits >> np.uint64(11)) * 2.0**-53
     size = int(tables[np.uint64(start) + (bits >> np.uint64(54))])
-    size += tables[np.uint64(start + _GUIDE + size)] <= uniform  # mostly the only step
+    size += int(tables[np.uint64(start + _GUIDE + size)] <= uniform)  # mostly the only step
     while tables[np.uint64(start + _GUIDE + size)] <= uniform:
         size += 1
     return size * (1 - 2 * int(np.int64(bits & np.uint64(1))))

@@ -61,3 +61,18 @@ def test_a_large_kernel_says_that_it_compiles_only_when_it_is_not_cached(
 
 def test_a_kernel_is_sent_to_a_worker_by_name():
     assert pickle.loads(pickle.dumps(share_out)) is share_out
+
+
+@kernel
+def through(values):
+    return ratios(values, 2)
+
+
+def test_a_function_is_linked_although_its_first_call_is_never_made(tmp_path, monkeypatch):
+    def choose(values, option):
+        if option is None:
+            return ratios(values, 4)
+        return through(values)
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert kernel(choose)(np.array([1.0]), 1).tolist() == [0.5]

@@ -15,7 +15,7 @@ from ..model.stages import UNFITTED, StageDesign
 from ..model.strategy import Design
 from ..model.tree import UNBOUNDED, Nodes
 from ..sparse import Rows
-from .lanes import LANES, clear, first_lanes, get, put, tables
+from .lanes import LANES, blank_table, clear, first_lanes, get, put, tables
 
 
 class Family(NamedTuple):
@@ -87,17 +87,16 @@ def pose_family(
             place[rows[0, i]] = used
             used += 1
     answers = measure(design, nodes, run_key, first, last, wanted[:used], place)
-    inverse, width = tables(1, design.variance.shape[1], children)[0], answer.shape[1]
-    clear(inverse)
+    inverse, width = blank_table(design.variance.shape[1], children), answer.shape[1]
     for kind in range(len(inverse)):
         for c in range(children):
             inverse[kind, c] = 1 / design.variance[nodes.noise_class[first + c], kind]
     for i in range(used):
         place[wanted[i]] = -1
-        kind, owned = np.uint64(design.kind[wanted[i]]), np.uint64(target[i])
+        noise, line = np.uint64(design.kind[wanted[i]]), np.uint64(target[i])
         for c in range(children):
-            precision[owned, c] += inverse[kind, c]
-            answer[owned, c] += inverse[kind, c] * answers[c, i]
+            precision[line, c] += inverse[noise, c]
+            answer[line, c] += inverse[noise, c] * answers[c, i]
     for i in range(0, count * width, LANES):
         put(answer, i, get(answer, i) / (get(precision, i) + (get(precision, i) == 0)))
     split = first if len(held) else last  # held counts settle the states' totals too

@@ -15,7 +15,7 @@ from ..model.tree import Nodes, TreeLevel
 from ..sparse import Rows
 from .family import Family, open_cells, pose_family
 from .fitting import fit
-from .lanes import clear, tables
+from .lanes import blank_table
 from .parts import find_parts, pack, put_back, take
 from .rounding import round_family
 from .shrinking import add_guesses
@@ -81,7 +81,7 @@ def solve_families(
             known = nodes.held[1][nodes.held[0][first] : nodes.held[0][last]]
             support = open_cells(design.row, held, known, support, place)
         parent = np.empty(0 if free else len(support))
-        solution = tables(1, len(support), last - first)[0]
+        solution = blank_table(len(support), last - first)
         for s in range(len(parent)):
             parent[s] = solution[s, 0] = parent_counts[parent_offsets[f] + s]
         if len(support) and (free or last - first > 1):
@@ -108,8 +108,7 @@ def solve_families(
 @kernel
 def solve_parts(family: Family, stage: StageDesign, key: np.uint64) -> tuple[Floats, bool, bool]:
     """A held family's counts [cell, child], whether it converged, and whether it is feasible."""
-    solution = tables(1, len(family.part), family.children)[0]
-    clear(solution)
+    solution = blank_table(len(family.part), family.children)
     parts, converged, feasible = find_parts(family, solution), True, True
     whole = solution
     if stage.coupled and len(parts.cells):
@@ -118,7 +117,7 @@ def solve_parts(family: Family, stage: StageDesign, key: np.uint64) -> tuple[Flo
         cells = parts.cells[parts.starts[number] : parts.starts[number + 1]]
         packed = pack(family, parts, cells)
         if stage.coupled:
-            fitted, settled = tables(1, len(cells), packed.children)[0], True
+            fitted, settled = blank_table(len(cells), packed.children), True
             take(whole, parts, cells, packed.children, fitted)
         else:
             fitted, settled = fit(packed)

@@ -12,7 +12,7 @@ from ..model.stages import UNFITTED
 from ..model.tree import UNBOUNDED
 from .family import Family
 from .interior import minimise_outside, suits_interior_point
-from .lanes import LANES, Lanes, clear, first_lanes, get, largest, put, tables, total, zeros
+from .lanes import LANES, Lanes, blank_table, first_lanes, get, largest, put, tables, total, zeros
 from .newton import minimise
 from .program import Program, Terms
 
@@ -42,9 +42,8 @@ def fit(family: Family) -> tuple[Floats, bool]:
 @kernel
 def _first_guess(family: Family) -> Floats:
     """The parent's counts, shared evenly or else as the held counts are."""
-    fitted = tables(1, len(family.offsets) - 1, family.children)[0]
+    fitted = blank_table(len(family.offsets) - 1, family.children)
     width = fitted.shape[1]
-    clear(fitted)
     for s in range(len(family.parent)):
         everyone = zeros()
         for c in range(0, width, LANES):
@@ -61,8 +60,7 @@ def _first_guess(family: Family) -> Floats:
 @kernel
 def set_sums(family: Family, fitted: Floats) -> Floats:
     """The sums [set, child] of counts [cell, child]."""
-    sums, width = tables(1, len(family.size), family.children)[0], fitted.shape[1]
-    clear(sums)
+    sums, width = blank_table(len(family.size), family.children), fitted.shape[1]
     for s in range(len(fitted)):
         for c in range(0, width, LANES):
             counts = get(fitted, s * width + c)
@@ -111,8 +109,7 @@ def _pose_pass(
     atom, leader = _atoms(family, active, barred)
     atoms, state_rows = len(leader), 1 if len(family.state) else 0
     members, parent = np.zeros(atoms), np.zeros(atoms if len(family.parent) else 0)
-    counts = tables(1, atoms, width)[0]
-    clear(counts)
+    counts = blank_table(atoms, width)
     for s in range(cells):
         members[atom[s]] += 1
         if len(parent):

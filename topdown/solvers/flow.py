@@ -185,9 +185,9 @@ def _grow(ends: Ints32, shared: Flags, search: _Search) -> bool:
         for point in range(len(shared)):
             i = np.uint64(point * words)
             reach[i] |= -np.int64(shared[point] & (reach[i] != 0))
-        for i in range(len(reach)):
-            grown, met = grown | (reach[i] ^ before[i]), met | (reach[i] & spare[i])
-            before[i] = reach[i]
+        for k in range(len(reach)):
+            grown, met = grown | (reach[k] ^ before[k]), met | (reach[k] & spare[k])
+            before[k] = reach[k]
         if met:
             return True
         against, idle = 1 - against, 0 if grown else idle + 1

@@ -204,6 +204,14 @@ def aligned(size: int) -> Floats:
 
 
 @kernel
+def blank_table(lines: int, children: int) -> Floats:
+    """A table of zeros."""
+    table: Floats = tables(1, lines, children)[0]
+    clear(table)
+    return table
+
+
+@kernel
 def tables(count: int, lines: int, children: int) -> Floats:
     """Some empty tables of one shape."""
     width = -(-children // LANES) * LANES

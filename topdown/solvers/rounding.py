@@ -14,7 +14,7 @@ from ..model.tree import UNBOUNDED
 from .family import Family
 from .fitting import set_sums
 from .flow import CLOSED, Network, balance, move, step_cost
-from .lanes import LANES, clear, get, put, tables, total, zeros
+from .lanes import LANES, blank_table, clear, get, put, tables, total, zeros
 
 _FINE = 1024  # fitted values are snapped to this grid, so that rounding error cannot tip a half
 _JITTER = 2.0**-30 / _FINE  # scales 30 random bits to less than that grid, to break ties
@@ -55,13 +55,12 @@ def build_network(family: Family, fitted: Floats, grid: int, excess: int) -> Net
     number, top = _innermost_first(family, above)
     states = len(family.state)
     arcs, source = top + states, top + states + 1 if states else top
-    own, surplus = tables(7, arcs, width), tables(1, source + 1, width)[0]
+    own, surplus = tables(7, arcs, width), blank_table(source + 1, width)
     ends, shared = np.empty(2 * arcs, np.int32), np.zeros(source + 1, np.bool_)
     network = Network(
         ends, shared, surplus, grid, np.zeros(arcs), np.zeros(arcs),
         own[0], own[1], own[2], own[3], own[4], own[5], own[6],
     )  # fmt: skip
-    clear(surplus)
     for i in range(len(number)):
         arc = number[i]
         if arc >= 0:
