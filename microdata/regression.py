@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -204,7 +206,7 @@ def information(x: Floats, theta: Floats) -> Floats:
 def _information(x: Any, p: Floats) -> Floats:
     spread = np.sqrt(p * (1 - p))
     if isinstance(x, np.ndarray):
-        weighted = x * spread[:, None]
+        weighted: Floats = x * spread[:, None]
         return weighted.T @ weighted
     data = x.data * spread.repeat(np.diff(x.indptr))
     return cross_products(type(x)((data, x.indices, x.indptr), x.shape))
@@ -213,7 +215,7 @@ def _information(x: Any, p: Floats) -> Floats:
 def cross_products(x: Any) -> Floats:
     """X'X for a sparse matrix of rows, a few at a time so that they stay in the cache."""
     parts = (x[first : first + _ROWS_AT_ONCE] for first in range(0, x.shape[0], _ROWS_AT_ONCE))
-    return np.asarray(sum(part.T.tocsr() @ part for part in parts).toarray())
+    return np.asarray(reduce(add, (part.T.tocsr() @ part for part in parts)).toarray())
 
 
 def penalized_logit(

@@ -126,7 +126,7 @@ def _add_dots(axes: Axes, at: Floats, colours: Floats, sizes: Floats, places: in
 class _Dots(PathCollection):
     """Dots of one size. In a picture they are stamped, which is ten times as fast as filling."""
 
-    @allow_rasterization
+    @allow_rasterization  # type: ignore[untyped-decorator]
     def draw(self, renderer: Any) -> None:
         at, colours = np.asarray(self.get_offsets()), np.asarray(self.get_facecolor())
         is_alike = len(self.get_sizes()) == 1 and len(colours) == len(at)

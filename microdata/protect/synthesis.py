@@ -161,7 +161,8 @@ def _triangular_factor(matrix: Floats) -> Floats:
     from scipy.linalg import lapack
 
     width = matrix.shape[1]
-    return np.triu(lapack.dgeqrt(min(width, 32), matrix, overwrite_a=True)[0][:width])
+    reflected: Floats = lapack.dgeqrt(min(width, 32), matrix, overwrite_a=True)[0]
+    return np.triu(reflected[:width])
 
 
 def best_subsets(
