@@ -10,6 +10,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from inspect import iscode
 from typing import Any
 
 import numba
@@ -74,7 +75,7 @@ class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Translator(compiler.Compiler):  # type: ignore[misc]
-    """numba's compiler, without the passes for what our kernels do not use."""
+    """numba's compiler, without the passes that only a few kernels could need."""
 
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
@@ -134,7 +135,7 @@ def part_type(function: Callable[..., Any], allocates: bool) -> Any:
         library = _Part(context.codegen(), function.__qualname__)
         return compiler.compile_extra(
             target.typing_context, context, function, arguments, None, flags, {}, library,
-            _Translator,
+            compiler.Compiler if any(map(iscode, function.__code__.co_consts)) else _Translator,
         )  # fmt: skip
 
     class Template(AbstractTemplate):  # type: ignore[misc]

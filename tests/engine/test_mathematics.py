@@ -178,7 +178,10 @@ def random_program(rng, kind):
     offsets = np.searchsorted(atom, np.arange(6)).astype(np.int32)
     parent = rng.uniform(4, 16, 0 if kind == "root" else 5)
     state = np.array([0, 1, 1, 2] if kind == "split states" else [], np.int32)
-    return Program(4, parent, offsets, row.astype(np.int32), terms(5, 6.0), terms(3, 9.0), state)
+    atoms, rows = terms(5, 6.0), terms(3, 9.0)
+    if len(state):  # Row 0 is then each state's total, shared among its parts.
+        rows.lower[0] = rows.upper[0] = 7, 4, 4, 8
+    return Program(4, parent, offsets, row.astype(np.int32), atoms, rows, state)
 
 
 def hessian_times(point, direction, image):

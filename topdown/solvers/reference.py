@@ -220,7 +220,8 @@ def _minimise(objective: Any, constraints: list[Any], ties: list[Any]) -> bool:
     for options, slack in tries:
         held = [cp.abs(tie) <= slack if slack else tie == 0 for tie in ties]
         problem = cp.Problem(cp.Minimize(objective), constraints + held)
-        with warnings.catch_warnings(), suppress(cp.SolverError):
+        # cvxpy raises a ValueError when a solver stops at something that is not a number.
+        with warnings.catch_warnings(), suppress(cp.SolverError, ValueError):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             problem.solve(**options)
         if problem.status == cp.OPTIMAL or (slack and problem.status == cp.OPTIMAL_INACCURATE):
