@@ -208,7 +208,7 @@ def _minimise(objective: Any, constraints: list[Any], ties: list[Any]) -> bool:
 
     Otherwise OSQP runs to a tighter tolerance. It does not finish some badly conditioned programs,
     and its own error can leave the ties just infeasible: those go to the interior-point solvers
-    PIQP and then Clarabel, with a hair of slack.
+    Clarabel and PIQP, with a hair of slack. A rough solution is the last resort.
     """
     import cvxpy as cp
 
@@ -216,15 +216,19 @@ def _minimise(objective: Any, constraints: list[Any], ties: list[Any]) -> bool:
     clarabel = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-10, "tol_gap_rel": 1e-13}
     piqp = {"solver": cp.PIQP, "eps_abs": 1e-7, "eps_rel": 1e-13, "eps_duality_gap_rel": 1e-13}
     piqp |= {"eps_duality_gap_abs": 1e-5}
-    tries = (usual, 0), (tight, 0), (piqp, 1e-5), (clarabel, 1e-5), (clarabel, 1e-3)
-    for options, slack in tries:
+    tries = [(usual, 0, False), (tight, 0, False), (clarabel, 1e-5, False), (piqp, 1e-5, False)]
+    tries += [(clarabel, 1e-5, True), (clarabel, 1e-3, True)]
+    for options, slack, may_be_rough in tries:
         held = [cp.abs(tie) <= slack if slack else tie == 0 for tie in ties]
         problem = cp.Problem(cp.Minimize(objective), constraints + held)
-        # cvxpy raises a ValueError when a solver stops at something that is not a number.
-        with warnings.catch_warnings(), suppress(cp.SolverError, ValueError):
+        for variable in problem.variables():
+            variable.value = None  # A failed try may have left one that is not a number.
+        with warnings.catch_warnings(), suppress(cp.SolverError):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             problem.solve(**options)
-        if problem.status == cp.OPTIMAL or (slack and problem.status == cp.OPTIMAL_INACCURATE):
+        if problem.status == cp.OPTIMAL or (
+            may_be_rough and problem.status == cp.OPTIMAL_INACCURATE
+        ):
             found = problem.solver_stats.extra_stats.info if options is usual else None
             if found is None or max(found.prim_res, found.dual_res) < _POLISHED:
                 return True
