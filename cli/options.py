@@ -193,10 +193,6 @@ class Completing:
     within: Path | None
     whole: bool
 
-    def __post_init__(self) -> None:
-        if self.whole and self.within:
-            raise click.UsageError("a whole input lies within no other: give --whole or --within")
-
     def given(self, reader: Reader) -> dict[str, Any]:
         """The keywords of ``topdown.run`` that the user gave."""
         keywords = {"within": self.within, "whole": self.whole, "fill_seed": reader.fill_seed}
@@ -220,7 +216,11 @@ completing = bundled(
         help="For part of a state: the state's file or code. Without it, a run uses a stand-in for "
         "the rest, and intervals are refused.",
     ),
-    click.option("--whole", is_flag=True, help="The input is all there is: add no siblings."),
+    click.option(
+        "--whole",
+        is_flag=True,
+        help="The input, or else the file of --within, is all there is: add no other siblings.",
+    ),
 )
 
 

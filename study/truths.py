@@ -133,10 +133,6 @@ class Truth(Frozen):
             raise InputError("give the truth as either file or synthetic")
         if self.synthetic and (needless := self.model_fields_set & {*_LAYOUT, *_TABLES, *_PUBLIC}):
             raise InputError(f"{min(needless)} has no meaning for a synthetic truth")
-        if self.whole and self.within is not None:
-            raise InputError(
-                "a whole truth lies within no other: give only one of whole and within"
-            )
         return self
 
     @property

@@ -64,10 +64,6 @@ class Completion:
     def __post_init__(self) -> None:
         if self.fill not in (None, True, False):
             raise InputError(f"fill must be True, False or None, not {self.fill!r}")
-        if self.whole and self.within is not None:
-            raise InputError(
-                "a whole input lies within no other: give only one of whole and within"
-            )
         vars(self).update(fill=None if self.fill is None else bool(self.fill))
         vars(self).update(fill_seed=as_seed(0 if self.fill_seed is None else self.fill_seed))
 
@@ -87,8 +83,7 @@ class Completion:
 
     def _untied(self, truth: Counts, plan: Plan) -> Prepared:
         leaves = published(shared_levels(truth.spine, plan)[-1])
-        whole = whole_states(truth)
-        whole = dict.fromkeys(whole, True) if self.whole else whole
+        whole = self._whole_states(truth)
         truth = truth.with_provenance(filled=(), merged=self.fill is False)
         filled = self._filled(truth, plan.schema)
         needs_blocks = leaves == "block_group" and self._invents_blocks(plan)
@@ -122,6 +117,9 @@ class Completion:
         given = _on_record(given, {state: state not in partial for state in whole})
         given = given.assuming(*notes, *self._cut_units(prepared, given))
         return _with_inferred(replace(prepared, given=given), leaves)
+
+    def _whole_states(self, counts: Counts) -> dict[str, bool]:
+        return {state: self.whole or own for state, own in whole_states(counts).items()}
 
     def _cut_units(self, prepared: Prepared, given: Counts) -> list[str]:
         """What to say of units below the state that have an invariant, and also siblings in them.
@@ -218,7 +216,7 @@ class Completion:
         if key in self._states:
             return self._states[key]
         state = require_runnable(self.read_within(truth), plan)
-        whole = whole_states(state)
+        whole = self._whole_states(state)
         state = conform(conform(self._filled(state, plan.schema), plan.schema), schema)
         if state.schema.attributes != schema.attributes:
             raise InputError(

@@ -20,6 +20,7 @@ from .swapping.settings import Swap
 from .wording import attribute_words
 
 NO_QUARTERS = "The input does not tell group quarters apart, so everyone is put in a household."
+PUBLISHED = "The counts taken as true were already privatized, as they are of the 2020 census."
 ESTIMATORS = ("bureau", "pooled", "shrunk")
 COLUMN_LISTS = ("cut_areas", "extracts", "attached", "public")
 """The fields of `Provenance` that name columns of ``areas``."""
@@ -261,6 +262,22 @@ class Provenance(Frozen):
     def is_protected(self) -> bool:
         """Whether a plan or a swap is known to have made the counts."""
         return self.plan is not None or self.swap is not None
+
+    @property
+    def is_published(self) -> bool:
+        """Whether they are of the 2020 census, and so had the Bureau's noise and no other."""
+        return self.year == 2020 and not (self.is_protected or self.invented)
+
+    @property
+    def earlier_noise(self) -> tuple[str, ...]:
+        """What to say of counts that are taken as true, if they have been protected."""
+        if self.swap:
+            return (f"The counts taken as true were already swapped: {self.swap}.",)
+        if self.plan:
+            return (
+                f"The counts taken as true were already privatized, by the plan {self.plan.name}.",
+            )
+        return (PUBLISHED,) * self.is_published
 
     @property
     def imputed(self) -> tuple[Imputed, ...]:

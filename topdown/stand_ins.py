@@ -4,7 +4,7 @@ Each is one leaf, so it is solved only beside the units whose sibling it is. The
 nation's shares and never the input's, of which they would otherwise be an enlarged copy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -47,6 +47,8 @@ _USUAL_NUMBERS, FEWEST_NUMBERS = 0.5, 0.3
 _MOST_CELLS, FEWEST = 600_000, 15
 # The draw sees the missing people only in these steps, so it does not tell the input's total.
 _STEP = 100
+# Every population from `synth` has this tract, which is in no census.
+_FIRST_INVENTED = b"01001000100"
 
 
 def stand_ins(
@@ -54,9 +56,7 @@ def stand_ins(
 ) -> Counts | None:
     """The rest of some states of which the counts hold a part, with what that assumes."""
     spine, most = counts.spine, max(FEWEST, _MOST_CELLS // counts.schema.size)
-    share = _ADULTS if ADULTS in counts.provenance.assumed else 1
-    share = _HOUSING if counts.schema == HOUSING else share
-    starts, people = spine.leaf_starts("state"), counts.people()
+    share, starts, people = _share(counts), spine.leaf_starts("state"), counts.people()
     sizes: dict[bytes, int] = {}
     odd: dict[bytes, int] = {}
     beside: dict[bytes, int] = {}  # for a stand-in inside a tract, a leaf in whose areas it lies
@@ -95,6 +95,35 @@ def stand_ins(
     areas = areas.reset_index(drop=True).assign(**{COLLAPSED: np.strings.str_len(codes) < 15})
     note = _note(states, max(widths, default=5), spine.levels[-1])
     return Counts(counts.schema, stand_in, histogram, areas=areas).assuming(note).inferring(*facts)
+
+
+def cut_counties(counts: Counts, states: Sequence[str]) -> Iterator[str]:
+    """The counties of some states that the counts evidently hold only in part, as a town's do."""
+    spine, people, larger = counts.spine, counts.people() / _share(counts), is_collapsed(counts)
+    if _FIRST_INVENTED in spine.leaves.astype("S11"):
+        return
+    for county, ends in zip(
+        spine.geoids("county"), pairwise(spine.leaf_starts("county")), strict=True
+    ):
+        own = slice(*ends)
+        if county[:2] in states:
+            leaves, is_town = spine.leaves[own], bool(_towns(counts, own))
+            is_thin = is_town and (_numbers_held(leaves) < _USUAL_NUMBERS).mean() > _MOST_CUT
+            if is_thin or _neighbours(leaves, people[own], larger[own], is_town)[0]:
+                yield county
+
+
+def _share(counts: Counts) -> float:
+    """How many of what the counts count there are for each resident."""
+    if counts.schema == HOUSING:
+        return _HOUSING
+    return _ADULTS if ADULTS in counts.provenance.assumed else 1
+
+
+def _numbers_held(blocks: Codes) -> Floats:
+    """For each block group, the part of the numbers up to its highest that these blocks have."""
+    starts = run_starts(blocks.astype("S12"))
+    return np.asarray(np.diff(starts) / (blocks[starts[1:] - 1].astype(np.int64) % 1000 + 1))
 
 
 def _note(states: Sequence[str], width: int, leaves: str) -> str:
@@ -150,10 +179,7 @@ def _require_settled(
         return
     cut, few = ({code[:11] for code in near if len(code) == width} for width in (12, 15))
     own = leaves[np.isin(leaves.astype("S11"), list(cut if is_apart else cut - few))]
-    least = None
-    if len(own):
-        starts = run_starts(own.astype("S12"))
-        least = (np.diff(starts) / (own[starts[1:] - 1].astype(np.int64) % 1000 + 1)).min()
+    least = _numbers_held(own).min() if len(own) else None
     if is_apart:
         if least is None or least < FEWEST_NUMBERS:
             return

@@ -26,6 +26,7 @@ from ...topdown.areas import off_spine
 from ...topdown.completion import Completion, CompletionOptions
 from ...topdown.counts import as_counts
 from ...topdown.model.spine import shared_levels
+from ...topdown.provenance import PUBLISHED
 from ..draws import weighed
 from ..outcomes.own import OutcomeLike, as_outcomes
 from ..protections import Prepared, Protection, ProtectionLike, Swapping, TopDown
@@ -73,8 +74,8 @@ def estimate_intervals(
             ``privacy_bias``, ``privacy_se``, ``sampling_bias`` and ``sampling_se``.
         **completion: ``within`` is the privatized state that the counts are from, or its file or
             code. The result is then the state's own rows for the areas that they touch. ``whole``
-            says that every unit in them is whole. ``fill`` and ``fill_seed`` are as for
-            ``topdown.run``, whose counts say whether they are whole and whether it filled them.
+            says that every county is whole in them, or else in ``within``. ``fill`` and ``fill_seed``
+            are as for ``topdown.run``, whose counts say whether they are whole and were filled.
 
     Returns:
         A row a figure, with its ``outcome``, ``measure`` and ``area`` (for one bare function,
@@ -130,7 +131,9 @@ def estimate_intervals(
             columns = with_sampling(columns, figures.evaluator, confidence, drawing, workers)
         tables.append(figures.table(columns, is_bare=callable(outcomes)))
     table = stacked(tables)
-    notes = [*ready.truth.assumptions, *release.notes, *(n for one in each for n in one.notes())]
+    # A rerun takes published counts for a truth on purpose.
+    notes = [n for n in ready.truth.assumptions if n != PUBLISHED or n in private.assumptions]
+    notes += [*release.notes, *(n for one in each for n in one.notes())]
     name = protection.plan.name if isinstance(protection, TopDown) else protection.title
     gauged = [(outcome, one.evaluator) for outcome, one in zip(listed, each, strict=True)]
     table.attrs = {"notes": weighed(gauged, notes), "seed": seed, "plan": name}

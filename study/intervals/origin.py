@@ -8,6 +8,7 @@ from ...topdown.areas import off_spine
 from ...topdown.completion import CompletionOptions
 from ...topdown.provenance import INVENTED_BLOCKS
 from ...topdown.siblings import state_names, whole_states
+from ...topdown.stand_ins import cut_counties
 from ..protections import (
     AgainstSwapped,
     Protection,
@@ -97,16 +98,18 @@ def require_whole(private: Counts, protection: TopDown, *, is_within: bool) -> N
             f"level {kind.name}"
         )
     partial = [state for state, is_whole in whole_states(private).items() if not is_whole]
-    if partial and not protection.completion.whole:
-        otherwise = (
-            ". If they are all that there is, give them as the input, and say so (whole, --whole)"
-            if is_within
-            else ". If every county, tract and block group in them is whole, you may say so "
-            "instead (whole, --whole)"
-        )
+    if not partial:
+        return
+    remedy = f"and an area's error depends on the blocks around it: give {_STATES_BLOCKS}"
+    if county := next(cut_counties(private, partial), None):
         raise InputError(
-            f"{these} hold only a part of {state_names(partial)}, and an area's error depends on "
-            f"the blocks around it: give {_STATES_BLOCKS}{otherwise}"
+            f"{these} seem to hold only a part of county {county}, {remedy}. The whole county's "
+            "blocks will also do, as in --within COUNTY_FILE --whole"
+        )
+    if not protection.completion.whole:
+        raise InputError(
+            f"{these} hold only a part of {state_names(partial)}, {remedy}. If every county, tract "
+            "and block group in them is whole, you may say so instead (whole, --whole)"
         )
 
 
