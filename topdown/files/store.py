@@ -4,15 +4,20 @@ import base64
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
 from ...core import Codes, Frozen, InputError, Ints32, limits, validate
+from ...core.machine import release_memory
+from ...core.workers import in_threads, meanwhile
 from ...geography import Spine
 from ...geography.spine import as_codes, is_census
 from ...tabular import table_format, write_batches
@@ -29,6 +34,8 @@ FORMAT_VERSION = 3
 _KEY = "censusdp"
 _BATCH_ROWS = 1 << 20
 _PART_LEAVES = 1 << 20
+_GROUPS_A_TASK = 3  # Each task opens the file, which copies its whole footer.
+_ROWS_AT_ONCE = 1 << 17  # few enough to stay in the processor's cache
 _DEGREE = 10_000_000
 _UNITS = "units:"
 
@@ -46,6 +53,10 @@ class _Description(Frozen):
 
 
 def text_array(codes: Codes) -> pa.Array:
+    letters, width = np.ascontiguousarray(codes).view(np.uint8), codes.itemsize
+    if letters[width - 1 :: width].all():  # None is padded, so Arrow can take them as they lie.
+        fixed = pa.Array.from_buffers(pa.binary(width), len(codes), [None, pa.py_buffer(letters)])
+        return fixed.cast(pa.binary()).cast(pa.string())
     return pa.chunked_array(pa.array(codes, pa.binary())).combine_chunks().cast(pa.string())
 
 
@@ -67,23 +78,25 @@ def write_counts(counts: Counts, path: Path) -> None:
     fields += [(name, pa.string()) for name in marks]
     layout = pa.schema([pa.field(name, kind, nullable=False) for name, kind in fields])
     histogram = counts.histogram
+    runs = list(row_runs(histogram.indptr, _BATCH_ROWS))
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for first, last in row_runs(histogram.indptr, _BATCH_ROWS):
-            offsets = histogram.indptr[first : last + 1]
-            entries = slice(offsets[0], offsets[-1])
-            leaf = np.repeat(np.arange(last - first, dtype=np.int32), np.diff(offsets))
-            columns = [
-                pa.DictionaryArray.from_arrays(code[histogram.indices[entries]], own, safe=False)
-                for code, own in zip(codes, labels, strict=True)
-            ]
-            geoids = text_array(counts.spine.leaves[first:last]).take(leaf)
-            people = pa.array(histogram.data[entries].astype(np.int64))
-            marked = [pa.repeat(mark, len(people)) for mark in marks.values()]
-            yield pa.record_batch([geoids, *columns, people, *marked], schema=layout)
+    def batch(run: tuple[int, int]) -> pa.RecordBatch:
+        first, last = run
+        offsets = histogram.indptr[first : last + 1]
+        entries = slice(offsets[0], offsets[-1])
+        leaf = np.repeat(np.arange(last - first, dtype=np.int32), np.diff(offsets))
+        cell = histogram.indices[entries].astype(np.intp)
+        columns = [
+            pa.DictionaryArray.from_arrays(code.take(cell), own, safe=False)
+            for code, own in zip(codes, labels, strict=True)
+        ]
+        geoids = text_array(counts.spine.leaves[first:last]).take(leaf)
+        people = pa.array(histogram.data[entries].astype(np.int64))
+        marked = [pa.repeat(mark, len(people)) for mark in marks.values()]
+        return pa.record_batch([geoids, *columns, people, *marked], schema=layout)
 
     if is_csv:
-        write_batches(batches(), layout, path)
+        write_batches(in_threads(batch, runs), layout, path)
         return
     if counts.provenance.is_protected:
         counts = counts.without_confidential()
@@ -100,12 +113,29 @@ def write_counts(counts: Counts, path: Path) -> None:
         "privacy": describe_privacy(counts) if counts.provenance.is_protected else None,
         "leaf_parts": len(starts),
     }
-    leaves = {
-        f"{_KEY}.leaves.{number}": _pack_leaves(counts, slice(start, start + part))
-        for number, start in enumerate(starts)
-    }
-    described = layout.with_metadata({_KEY: json.dumps(description)})
-    write_batches(batches(), described, path, footer=leaves)
+    footer: dict[str, bytes] = {}
+
+    def with_leaves(run: tuple[int, int]) -> tuple[pa.RecordBatch, dict[str, bytes]]:
+        """A batch, and the parts of the footer that begin among its leaves."""
+        return batch(run), {
+            f"{_KEY}.leaves.{number}": _pack_leaves(counts, slice(start, start + part))
+            for number, start in enumerate(starts)
+            if run[0] <= start < run[1]
+        }
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for rows, leaves in in_threads(with_leaves, runs):
+            footer.update(leaves)
+            yield rows
+
+    write_batches(
+        batches(),
+        layout.with_metadata({_KEY: json.dumps(description)}),
+        path,
+        footer=footer,
+        use_dictionary=layout.names[1:],  # GEOIDs pack faster and smaller without one.
+        write_statistics=["geoid"],  # The other columns' ranges would let a reader skip nothing.
+    )
 
 
 def _pack_leaves(counts: Counts, rows: slice) -> bytes:
@@ -115,7 +145,10 @@ def _pack_leaves(counts: Counts, rows: slice) -> bytes:
     columns = {"geoid": text_array(counts.spine.leaves[rows])}
     encodings = {"geoid": "DELTA_BYTE_ARRAY"}
     if counts.units is not None:
-        columns |= {f"{_UNITS}{k}": pa.array(own) for k, own in enumerate(counts.units[rows].T)}
+        units = counts.units[rows]
+        pieces = np.array_split(units, 1 + units.size // _ROWS_AT_ONCE)
+        by_type = zip(*(piece.T.copy() for piece in pieces), strict=True)
+        columns |= {f"{_UNITS}{k}": pa.chunked_array(own) for k, own in enumerate(by_type)}
     for name, column in () if counts.areas is None else counts.areas.iloc[rows].items():
         if name in ("lat", "lon") and not (column.abs() > 200).any():
             column = (column * _DEGREE).round().astype("Int32")
@@ -123,9 +156,8 @@ def _pack_leaves(counts: Counts, rows: slice) -> bytes:
         columns[str(name)] = pa.array(column, from_pandas=True)
     sink = pa.BufferOutputStream()
     plain = [name for name in columns if name not in encodings]
-    pq.write_table(
-        pa.table(columns), sink, compression="zstd", use_dictionary=plain, column_encoding=encodings
-    )
+    options = {"use_dictionary": plain, "column_encoding": encodings, "write_statistics": False}
+    pq.write_table(pa.table(columns), sink, compression="zstd", **options)
     return base64.b64encode(sink.getvalue())
 
 
@@ -152,14 +184,15 @@ def read_stored(path: Path) -> Counts | None:
         schema = validate(keys.pop("schema"), Schema, str(path))
         about = validate(keys, _Description, str(path))
         limits.check_limit(footer.num_rows, limits.MAX_ROWS, "rows", str(path))
-        leaves, units, areas = _unpack_leaves(
-            [metadata.pop(f"{_KEY}.leaves.{number}") for number in range(about.leaf_parts)]
-        )
-        spine = Spine.from_geoids(leaves, about.levels)
-        with pq.ParquetFile(
-            path, metadata=footer, read_dictionary=["geoid", *schema.names]
-        ) as file:
-            histogram = _read_histogram(file, schema, leaves, str(path))
+        packed = (metadata.pop(f"{_KEY}.leaves.{number}") for number in range(about.leaf_parts))
+        parts = [pq.ParquetFile(pa.BufferReader(base64.b64decode(part))) for part in packed]
+        leaves = np.concatenate([*in_threads(_unpack_geoids, parts)])
+        with meanwhile(partial(_unpack_leaves, parts, leaves, about), len(parts) > 1) as unpacked:
+            histogram = _read_histogram(path, footer, schema, leaves)
+        spine, units, areas = unpacked.result()
+        if len(parts) > 1:
+            parts.clear()
+            release_memory()
         counts = Counts(schema, spine, histogram, units, areas, plan=about.plan)
         provenance = about.provenance or _provenance_of_version_1(counts, about.assumptions)
         counts = counts.with_provenance(**dict(provenance) | {"plan": counts.plan})
@@ -178,56 +211,99 @@ def _with_unrecorded(counts: Counts) -> Counts:
     return counts.inferring(Inferred(what=what, of=counts.levels[-1]))
 
 
-def _unpack_leaves(parts: list[bytes]) -> tuple[Codes, Ints32 | None, pd.DataFrame | None]:
+def _unpack_geoids(part: Any) -> Codes:
+    return as_codes(part.read(["geoid"], use_threads=False)["geoid"])
+
+
+def _unpack_leaves(
+    parts: list[Any], leaves: Codes, about: _Description
+) -> tuple[Spine, Ints32 | None, pd.DataFrame | None]:
+    """The spine, units and areas that the parts of the footer hold."""
+    spine, names = Spine.from_geoids(leaves, about.levels), parts[0].schema_arrow.names
+    kinds = [name for name in names if name.startswith(_UNITS)]
+    others = [name for name in names if name not in ("geoid", *kinds)]
+    units = _unpack_units(parts, kinds, len(leaves)) if kinds else None
+    return spine, units, join_areas([_unpack_areas(p, others) for p in parts]) if others else None
+
+
+def _unpack_units(parts: list[Any], kinds: list[str], leaves: int) -> Ints32:
+    dtype = parts[0].schema_arrow.field(kinds[0]).type.to_pandas_dtype()
+    units, end = np.zeros((leaves, len(kinds)), dtype), 0
+    for part in parts:
+        for batch in part.iter_batches(
+            _ROWS_AT_ONCE // len(kinds) + 1, columns=kinds, use_threads=False
+        ):
+            own, end = slice(end, end + len(batch)), end + len(batch)
+            np.stack([batch[name].to_numpy() for name in kinds], axis=1, out=units[own])
+    return units
+
+
+def _unpack_areas(part: Any, names: list[str]) -> pd.DataFrame:
+    table = part.read(names, use_threads=False)
+    frame: pd.DataFrame = table.to_pandas(use_threads=False, split_blocks=True)
+    for name in ("lat", "lon"):
+        if name in frame and pa.types.is_integer(table[name].type):
+            frame[name] = frame[name] / _DEGREE
+    return frame
+
+
+def _read_histogram(path: Path, footer: Any, schema: Schema, leaves: Codes) -> csr_array:
     import pyarrow.parquet as pq
 
-    leaves, units, areas = [], [], []
-    for part in parts:
-        table = pq.ParquetFile(pa.BufferReader(base64.b64decode(part))).read()
-        leaves.append(as_codes(table["geoid"]))
-        kinds = [name for name in table.column_names if name.startswith(_UNITS)]
-        if kinds:
-            units.append(np.stack([table[name].to_numpy() for name in kinds], axis=1))
-        frame = table.drop_columns(["geoid", *kinds]).to_pandas()
-        for name in ("lat", "lon"):
-            if name in frame and pa.types.is_integer(table[name].type):
-                frame[name] = frame[name] / _DEGREE
-        if len(frame.columns):
-            areas.append(frame)
-    return (
-        np.concatenate(leaves),
-        np.concatenate(units) if units else None,
-        join_areas(areas) if areas else None,
-    )
+    groups, source = range(footer.num_row_groups), str(path)
+    starts = [0, *accumulate(footer.row_group(group).num_rows for group in groups)]
+    cells, people = (np.zeros(footer.num_rows, np.int32) for _ in range(2))
+    labels = [pa.array(attribute.labels) for attribute in schema.attributes]
 
+    def batches(first: int) -> Iterator[pa.RecordBatch]:
+        with pq.ParquetFile(path, metadata=footer, read_dictionary=schema.names) as file:
+            columns = ["geoid", *schema.names, "count"]
+            for group in groups[first : first + _GROUPS_A_TASK]:
+                yield from file.iter_batches(_ROWS_AT_ONCE, [group], columns, use_threads=False)
 
-def _read_histogram(file: Any, schema: Schema, leaves: Codes, source: str) -> csr_array:
-    size = file.metadata.num_rows
-    rows, cells, people = (np.zeros(size, np.int32) for _ in range(3))
-    end = 0
-    for group in range(file.num_row_groups):
-        for batch in file.read_row_group(group, ["geoid", *schema.names, "count"]).to_batches():
-            if not len(batch):
-                continue
-            run, end = slice(end, end + len(batch)), end + len(batch)
+    def decode(first: int) -> list[Ints32]:
+        """Fill in some row groups' entries, and give the leaf and the length of each run."""
+        end, runs = starts[first], []
+        for batch in filter(len, batches(first)):
+            own, end = slice(end, end + len(batch)), end + len(batch)
             values = np.asarray(batch["count"])
             if values.dtype.kind != "i" or values.min() < 0 or values.max() > MAX_PEOPLE:
                 raise InputError(f"{source}: a count is negative, fractional, missing or too large")
-            people[run] = values
-            geoids = as_codes(batch["geoid"].dictionary)
-            at = np.minimum(np.searchsorted(leaves, geoids), len(leaves) - 1)
-            if (unknown := leaves[at] != geoids).any():
-                raise InputError(f"{source}: {geoids[unknown][0].decode()} is not among its units")
-            rows[run] = at.astype(np.int32)[np.asarray(batch["geoid"].indices)]
-            for name, width in zip(schema.names, schema.shape, strict=True):
-                positions = schema.positions(name, batch[name].dictionary.to_pylist())
-                cells[run] *= width
-                cells[run] += np.array(positions, np.int32)[np.asarray(batch[name].indices)]
+            people[own] = values
+            runs.append(_leaf_runs(batch["geoid"], leaves, source))
+            for name, known in zip(schema.names, labels, strict=True):
+                given, positions = batch[name].dictionary, np.arange(len(known), dtype=np.int32)
+                if not given.equals(known):
+                    positions = np.array(schema.positions(name, given.to_pylist()), np.int32)
+                cells[own] *= len(known)
+                cells[own] += positions.take(np.asarray(batch[name].indices))
+        return runs
+
+    runs = [run for own in in_threads(decode, groups[::_GROUPS_A_TASK]) for run in own]
+    rows, lengths = np.concatenate([np.empty((2, 0), np.int32), *runs], axis=1)
     shape = (len(leaves), schema.size)
     if (rows[1:] < rows[:-1]).any():
-        return checked_histogram(coo_array((people, (rows, cells)), shape), source)
-    offsets = np.searchsorted(rows, np.arange(len(leaves) + 1, dtype=np.int32)).astype(np.int32)
-    return checked_histogram(csr_array((people, cells, offsets), shape), source)
+        return checked_histogram(coo_array((people, (rows.repeat(lengths), cells)), shape), source)
+    offsets = np.zeros(len(leaves) + 1, np.int32)
+    np.add.at(offsets[1:], rows, lengths)
+    return checked_histogram(csr_array((people, cells, offsets.cumsum(out=offsets)), shape), source)
+
+
+def _leaf_runs(geoids: pa.Array, leaves: Codes, source: str) -> Ints32:
+    """The leaf and the length of each run of equal GEOIDs."""
+    geoids = geoids.cast(pa.string()).fill_null("") if geoids.null_count else geoids
+    changes = pc.indices_nonzero(pc.not_equal(geoids[1:], geoids[:-1]))
+    starts = np.concatenate([[0], np.asarray(changes, np.int64) + 1, [len(geoids)]])
+    distinct = as_codes(geoids.take(starts[:-1]))
+    first, last = np.searchsorted(leaves, distinct[[distinct.argmin(), distinct.argmax()]])
+    among = leaves[first : last + 1]
+    # Both are usually in order, and then a merge is several times as fast as a search for each.
+    merged = np.argsort(np.concatenate([among, distinct]), kind="stable") - len(among)
+    at, places = np.empty(len(distinct), np.int64), np.flatnonzero(merged >= 0)
+    at[merged[places]] = first + places - np.arange(1, len(places) + 1)
+    if (unknown := leaves.take(at) != distinct).any():
+        raise InputError(f"{source}: {distinct[unknown][0].decode()} is not among its units")
+    return np.array([at, np.diff(starts)], np.int32)
 
 
 # Format version 1 kept provenance only as sentences. The wording is that of the stored files, so
