@@ -86,15 +86,19 @@ def population_table(counts: CountsLike, areas: Membership) -> pd.DataFrame:
     return table if housing is None else table.assign(housing_units=areas.sums(housing))
 
 
-def require_labels(counts: CountsLike, rule: str, **labels: str | None) -> None:
-    """Refuse counts that lack one of a rule's attributes, or any label that it needs there."""
+def require_labels(counts: CountsLike, rule: str, survey: str = "", **labels: str | None) -> None:
+    """Refuse counts that lack one of a rule's attributes, or any label that it needs there.
+
+    ``survey`` is the file that has them, if no census does.
+    """
     try:
         for attribute, label in labels.items():
             if label not in (*counts.labels(attribute), None):
                 raise unknown_name("label", label, counts.labels(attribute), attribute)
     except InputError as error:
+        remedy = f". No census has those: give {survey}, with a mechanism's noise (--epsilon)"
         raise InputError(
-            f"{rule} needs counts by {', '.join(map(repr, labels))}: {error}"
+            f"{rule} needs counts by {', '.join(map(repr, labels))}: {error}{remedy * bool(survey)}"
         ) from None
 
 

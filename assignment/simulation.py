@@ -230,11 +230,13 @@ def smallest_epsilon(
     name, common = outcome or next(iter(problem.truth)), as_seed(seed)
     problem.kind(name)
 
+    def run(epsilon: float) -> Disparity:
+        shared: dict[str, Any] = {"seed": common, "remedy": remedy, "data_error": data_error}
+        return simulate(problem, _at(mechanism, epsilon), replicates=replicates, **shared)
+
     @cache
     def tried(epsilon: float) -> SmallestEpsilon:
-        shared: dict[str, Any] = {"seed": common, "remedy": remedy, "data_error": data_error}
-        run = simulate(problem, _at(mechanism, epsilon), replicates=replicates, **shared)
-        summary = run.summary()
+        summary = run(epsilon).summary()
         rows = summary[summary.outcome == name].set_index("measure")
         if measure not in rows.index:
             raise unknown_name("measure", measure, rows.index, name)
@@ -248,10 +250,22 @@ def smallest_epsilon(
         raise InputError(
             f"no epsilon up to {highest:g} meets the bound of {bound:g}: "
             f"there, {measure} is {tried(highest).value:g}"
+            + (_worst(run(highest), name) if measure == "worst_rate" else "")
         )
     while highest > lowest and meets(lower := max(lowest, highest / 10)):
         highest = lower
     return tried(least_budget(meets, lower, highest))
+
+
+def _worst(run: Disparity, outcome: str) -> str:
+    """Who has the worst rate, and what to try in its place."""
+    rows = run.outcome(outcome)
+    worst = rows.loc[rows["correct"].idxmin(), [*run.problem.keys, *rows.filter(["name"])]]
+    return (
+        f", for {', '.join(map(str, dict.fromkeys(worst)))}. A count that lies on a threshold goes "
+        "either way under the least noise: bound reliable_share instead, or round the noise "
+        "(the mechanism laplace-rounded)"
+    )
 
 
 def _at(mechanism: MechanismMaker, epsilon: float) -> Mechanism:

@@ -1,7 +1,7 @@
 """Options, and lines of output, that several commands share."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import geography, topdown
-from ..core import as_names, fold, sort_notes
+from ..core import InputError, as_names, fold, sort_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,10 +131,16 @@ class Reader:
         named = {name: value for name, value in vars(self).items() if value}
         return {"seed" if name == "fill_seed" else name: value for name, value in named.items()}
 
-    def __call__(self, paths: Iterable[Path]) -> "topdown.Counts":
-        return topdown.read(paths, **self.given)
+    def __call__(self, paths: Sequence[Path]) -> "topdown.Counts":
+        try:
+            return topdown.read(paths, **self.given)
+        except InputError:
+            from ..study.saipe import refuse_saipe
 
-    def for_plan(self, paths: Iterable[Path], plan: "topdown.Plan") -> "topdown.Counts":
+            refuse_saipe(paths[0])
+            raise
+
+    def for_plan(self, paths: Sequence[Path], plan: "topdown.Plan") -> "topdown.Counts":
         """The counts that a plan needs: housing units or people. Its file's labels are public."""
         reader = replace(self, universe="housing") if plan.schema == topdown.HOUSING else self
         counts = reader(paths)

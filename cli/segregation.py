@@ -92,7 +92,7 @@ class _Sectioned(click.Command):
 @click.option("--lon", help="The column of longitudes.")
 @click.option("--x", help="The column of eastings in metres.")
 @click.option("--y", help="The column of northings in metres.")
-@click.option("--geometry", type=INPUT, help="A map of the units, joined on their GEOIDs.")
+@click.option("--geometry", type=INPUT, help="A map of the units, or for --map of the regions.")
 @click.option("--cell", type=float, metavar="METRES", help="Spread polygons over such a grid.")
 @click.option("--contiguity", "graph", help="rook or queen: spatial indices with no bandwidth.")
 @click.option("--network", type=INPUT, help="Streets, as GraphML, along which to measure distance.")
@@ -138,6 +138,9 @@ def command(
     ]
     outputs = tabular.Outputs([*tables, *others], tables=[out], figures=[plot, map_])
     data, options = _read(tables, given)
+    regions = _regions_map(options) if map_ and not given["local"] else None
+    if regions is not None:
+        options["geometry"] = None
     with warnings.catch_warnings(action="ignore", category=segregation.LeftOutWarning):
         warnings.simplefilter("ignore", segregation.DrawnWarning)  # The notes are printed.
         result = _compute(data, given, options)
@@ -148,6 +151,7 @@ def command(
     if map_ and given["local"]:
         contents[map_] = segregation.choropleth(result, _first_score(result))
     elif map_:
+        options["regions"] = regions
         options["demonstration"] = given["demonstration"] and len(data) == 1
         contents[map_] = segregation.map_index(result, data[0], **options)
     outputs.write(contents)
@@ -197,10 +201,23 @@ def _read(tables: tuple[Path, ...], given: dict[str, Any]) -> tuple[list[Any], d
         **reader.given,
     )
     if not given["level"] and len(data) == 1 and isinstance(data[0], topdown.Counts):
+        from ..geography.geometry import is_map
         from ..study.races import own_level
 
         options["level"] = own_level(tables, data[0], reader.product)
+        if len(tables) == 1 and tables[0].is_file() and is_map(tables[0]):
+            options["geometry"] = given["geometry"] or tables[0]
     return data, options
+
+
+def _regions_map(options: dict[str, Any]) -> Any:
+    """The map of --geometry, if it is of the regions and not of their units."""
+    from ..geography.geometry import codes_of, read_features
+
+    if not (options["geometry"] and options["by"]):
+        return None
+    shapes = read_features(options["geometry"])
+    return None if codes_of(shapes, options["by"]) is None else shapes
 
 
 def _compute(data: list[Any], given: dict[str, Any], options: dict[str, Any]) -> Any:

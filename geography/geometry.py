@@ -21,6 +21,7 @@ from ..core import Floats, InputError, Ints, find_name, unknown_name
 from ..tabular import Table, read_table
 from ..tabular.archives import intact, open_member, open_unpacked
 from .identifiers import identify
+from .kinds import find_kind
 from .projection import Outlines, has_shape, mended, paths
 
 if TYPE_CHECKING:
@@ -32,7 +33,9 @@ MapSource: TypeAlias = "str | os.PathLike[str] | GeoDataFrame"
 CONTIGUITIES = ("rook", "queen")
 _MAP_SUFFIXES = (".shp", ".gpkg", ".geojson", ".fgb", ".geoparquet")
 _ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson")
-_MAP_IN_JSON = re.compile(rb'[^\[{]*\{.*"(features|geometry|geometries|arcs)"\s*:', re.DOTALL)
+_MAP_IN_JSON = re.compile(  # A graph's nodes may have geometry too.
+    rb'[^\[{]*\{(?!.*"nodes"\s*:\s*\[).*"(features|geometry|geometries|arcs)"\s*:', re.DOTALL
+)
 _PARQUET_SUFFIXES = (".parquet", ".geoparquet")
 
 
@@ -120,6 +123,15 @@ def by_geoid(frame: GeoDataFrame, source: object) -> tuple[str, Any]:
     if found is None or found.level is None or len(found.names) < len(found.codes):
         raise InputError(f"{source}: the map needs a GEOID for each shape, and none twice")
     return found.level, frame.geometry[found.rows].set_axis(found.names.take(found.codes))
+
+
+def codes_of(frame: GeoDataFrame, kind: str) -> pd.Series[str] | None:
+    """Each shape's GEOID, if the map is one of this kind of area."""
+    wanted, found = find_kind(kind), identify(attributes(frame))
+    if wanted is None or found is None or found.level != wanted.name:
+        return None
+    codes = pd.Series(found.names.take(found.codes), np.arange(len(frame))[found.rows])
+    return codes.reindex(range(len(frame))).set_axis(frame.index)
 
 
 def dissolved(shapes: NDArray[Any], holders: Ints, size: int) -> NDArray[Any]:

@@ -65,8 +65,10 @@ def compare(
     noisy_values, after = measure_units(after, settings, indices, atkinson_b)
     result = before.annotate(compare_values(true_values, noisy_values), after)
     result.attrs["level"] = true.level
-    plans = [counts.plan for counts in (truth, private) if hasattr(type(counts), "plan")]
-    if len(plans) == 2 and plans[0] and not plans[1]:
+    made = [own.provenance for own in (truth, private) if hasattr(type(own), "plan")]
+    if hasattr(type(truth), "plan"):
+        result.attrs["notes"] += truth.provenance.earlier_noise
+    if len(made) == 2 and made[0].plan and not made[1].plan:
         result.attrs["notes"].append("The counts given as true are privatized: is the order right?")
     return result
 

@@ -107,7 +107,10 @@ class Locations:
             )
         names, level = mapped.names.take(mapped.codes), units.source.level
         if level and mapped.level and level != mapped.level:
-            raise InputError(f"the table is by {level}, but the map is by {mapped.level}")
+            raise InputError(
+                f"the table is by {level}, but the map is by {mapped.level}: give a map of the "
+                "units. One of the regions serves only to draw them (map_index's regions, --map)"
+            )
         if names.has_duplicates:
             raise InputError(f"{table.source}: {names[names.duplicated()][0]} has several shapes")
         found = positions(names, units.ids)

@@ -21,7 +21,7 @@ from ..core.figures import (
     short_ticks,
     wrapped,
 )
-from ..geography.geometry import read_features
+from ..geography.geometry import codes_of, is_map, read_features
 from ..tabular import read_table
 from .comparison import suffixed
 from .groups import GroupNames, with_rest
@@ -134,7 +134,8 @@ def choropleth(
             table with one row a region, such as one index's rows of ``measure`` or ``compare``.
         column: the column to draw. Missing values are cream.
         places: a GeoDataFrame of the regions or their units, each drawn in its region's colour.
-        on: the column or columns that name the region in both ``values`` and ``places``.
+        on: the column or columns that name the region in both ``values`` and ``places``. A map of
+            that kind of area, such as a TIGER/Line file, needs only its GEOIDs.
         scale_to: the values that set the colour scale, so that several maps can share one.
         title: the map's heading.
         ax: matplotlib axes to draw on, with the colour bar beside them. Their figure is returned.
@@ -159,6 +160,7 @@ def map_index(
     groups: GroupNames = None,
     *,
     demonstration: bool = False,
+    regions: Any = None,
     ax: Axes | None = None,
     **options: Any,
 ) -> Figure:
@@ -166,10 +168,16 @@ def map_index(
 
     It shows the ``value`` from `measure`, or the ``difference`` from `compare`. ``data``,
     ``groups`` and ``options`` are those that gave the result (of a comparison, the truth), and
-    ``demonstration`` says that ``data`` is an NHGIS demonstration table.
+    ``demonstration`` says that ``data`` is an NHGIS demonstration table. ``regions`` is a map of
+    the regions themselves, to draw in place of the units.
     """
     _require(result, "index")
     index, compared = result["index"].iloc[0], "difference" in result
+    rows, column = result[result["index"] == index], "difference" if compared else "value"
+    title = f"{index}: privatized minus true" if compared else index
+    if regions is not None:
+        on = str(result.columns[0])
+        return choropleth(rows, column, places=regions, on=on, title=title, ax=ax)
     groups = with_rest(groups, options.pop("total", None))
     options |= dict.fromkeys(("bandwidth", "kernel", "cell", "graph"))
     if compared:
@@ -177,13 +185,18 @@ def map_index(
     with warnings.catch_warnings(action="ignore", category=LeftOutWarning):
         warnings.simplefilter("ignore", DrawnWarning)
         units = local_scores(data, suffixed(groups, "_sf") if demonstration else groups, **options)
+    if not is_map(units):
+        raise InputError(
+            "there is nothing to draw: give a map of the units or the regions (geometry or "
+            "regions, --geometry)"
+        )
     shared = result.loc[:, :"index"].columns.intersection(units.columns)
     return choropleth(
-        result[result["index"] == index].assign(everywhere=1),
-        "difference" if compared else "value",
+        rows.assign(everywhere=1),
+        column,
         places=units.assign(everywhere=1),
         on=["everywhere", *(shared.drop("name") if "name" in shared[1:] else shared)],
-        title=f"{index}: privatized minus true" if compared else index,
+        title=title,
         ax=ax,
     )
 
@@ -192,6 +205,9 @@ def _rows_of(places: pd.DataFrame, values: pd.DataFrame, on: str | list[str] | N
     if not on:
         raise InputError("with places=, name the column that holds the region with on=")
     names = as_names(on)
+    for name in set(names).difference(places.columns):
+        if (codes := codes_of(places, name)) is not None:
+            places = places.assign(**{name: codes})
     _require(places, *names)
     _require(values, *names)
     wanted, held = (pd.MultiIndex.from_frame(f[names].astype("str")) for f in (places, values))

@@ -14,7 +14,7 @@ import pandas as pd
 from .. import topdown
 from ..core import Flags, InputError, as_names, fold
 from ..geography import GEOID_COLUMNS
-from ..geography.geometry import is_map
+from ..geography.geometry import attributes, is_map, read_features
 from ..geography.identifiers import categories
 from ..segregation.comparison import suffixed
 from ..segregation.derived import column_terms, with_differences
@@ -76,7 +76,12 @@ def segregation_inputs(
     for given in paths:
         files = [Path(one) for one in ([given] if isinstance(given, str | Path) else given)]
         if len(files) == 1 and is_map(files[0]):
-            inputs.append(files[0])
+            table = attributes(read_features(files[0]), files[0])
+            has_groups = group or all(_has(table, column) for column in columns)
+            if has_groups or not _is_of_the_census(table, columns):
+                inputs.append(files[0])
+            else:
+                inputs += _as_counts(files, table, groups, columns, paired, reading)
             continue
         explained = not group and any(map(reading.get, _EXPLANATIONS))
         opened = [] if explained else [_opened(file, [*columns, *expect]) for file in files]
@@ -111,6 +116,8 @@ def own_level(files: Sequence[Path], counts: Counts, product: str | None = None)
     for file in files:
         if not file.is_file() or find_states(file):
             continue
+        if is_map(file):
+            return counts.levels[-1]
         for member in members(file):
             first = next(read_pieces(member, expect=GEOID_COLUMNS))
             lines = [*filter(None, map(speller_of(member), first.frame.columns))]

@@ -1,7 +1,6 @@
 """SAIPE's school districts as counts, so that they can be a study's truth."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -23,19 +22,17 @@ def read_saipe(sources: Sequence[Source]) -> topdown.Counts:
     return topdown.read(tables, schema=schema, kind="school_district").assuming(*_NOTES)
 
 
-@contextmanager
-def or_saipe(sources: Sequence[Any]) -> Iterator[None]:
-    """Where SAIPE's file is refused as a table of counts, say how to read it."""
+def refuse_saipe(source: Any) -> None:
+    """If a file that could not be read as counts is SAIPE's, say what can be done with it."""
     try:
-        yield
-    except InputError as error:
-        try:
-            _long(sources[0])
-        except InputError:
-            raise error from error.__cause__
-        raise InputError(
-            'these are school districts with their poor children: give product = "saipe"'
-        ) from error
+        _long(source)
+    except InputError:
+        return
+    raise InputError(
+        "these are school districts with their poor children, which SAIPE estimates and TopDown "
+        "does not make. To add noise to them, use `censusdp assign title1 FILE --epsilon 0.1,1`; "
+        'or in a study, give product = "saipe" and a mechanism such as laplace'
+    )
 
 
 def _long(source: Source) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from ..topdown.counts import as_truth
 from ..topdown.files.download.products import is_state_code
 from .outcomes.own import OutcomeLike, as_outcomes
 from .outcomes.protocol import Evaluator
-from .saipe import or_saipe, read_saipe
+from .saipe import read_saipe, refuse_saipe
 
 _LAYOUT = ("mapping", "levels", "attributes", "groups", "universe", "kind", "year", "product")
 _TABLES = ("all_tables",)
@@ -169,8 +169,11 @@ class Truth(Frozen):
             counts = read_saipe(self.file)
         else:
             layout = {key: getattr(self, key) for key in (*_LAYOUT, *_TABLES, *_PUBLIC)}
-            with or_saipe(self.file):
+            try:
                 counts = topdown.read(self.file, seed=self.fill_seed, **layout)
+            except InputError:
+                refuse_saipe(self.file[0])
+                raise
         if self.fill:
             everything = self.fill is True
             counts = topdown.fill(

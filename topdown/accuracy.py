@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 
-from ..core import Flags, Floats, InputError, Ints, Membership, as_names
+from ..core import Flags, Floats, InputError, Ints, Membership, Routine, as_names
 from ..core.statistics import BUREAU, SIZES, Sizes, as_sizes, size_edges
 from ..core.statistics import size_classes as size_classes
 from ..geography import Crosswalk
@@ -158,12 +158,21 @@ def compare(
     require_same_imputations(truth, private, asked)
     notes += coverage(truth.spine)
     adders = {name: indicator(q.group) for name, q in parse_queries(truth.schema, asked).items()}
-    table = error_table(truth, private, _memberships(truth, levels), adders, sizes)
-    notes += table.attrs["notes"]
+    wanted = _memberships(truth, levels)
+    table = error_table(truth, private, wanted, adders, sizes)
+    notes += (*table.attrs["notes"], *_empty(table, wanted), *given[0].provenance.earlier_noise)
     if truth.provenance.is_protected and not private.provenance.is_protected:
         notes += ("The counts given as true are privatized: is the order right?",)
     table.attrs["notes"] = list(notes)
     return table
+
+
+def _empty(table: pd.DataFrame, wanted: Mapping[str, Membership]) -> Iterator[str]:
+    """A note on the areas that the table's means leave out, if there are any."""
+    counted = table[table["size"] == "all"].groupby("level", sort=False)["units"].first()
+    sizes = ((level, len(wanted[str(level)]), units) for level, units in counted.items())
+    if parts := [f"{n - units:,} of {n:,} by {level}" for level, n, units in sizes if units < n]:
+        yield Routine(f"Areas that are empty on both sides are left out: {', '.join(parts)}.")
 
 
 def error_table(
@@ -238,6 +247,8 @@ def usual_queries(schema: Schema) -> list[str]:
 
 def usual_levels(counts: Counts) -> tuple[str, ...]:
     """The levels of the spine, from the smallest unit that holds everyone, that have errors."""
+    if coverage(counts.spine):  # A state's places do not add up to it.
+        return counts.levels[-1:]
     single = sum(len(codes) == 1 for codes in counts.spine.codes)
     levels = counts.levels[max(single - 1, 0) :]
     return tuple(level for level in levels if level != "county" or not counts.provenance.sealed)

@@ -456,14 +456,9 @@ def as_counts(given: object) -> Counts:
 def as_truth(given: object) -> Counts:
     """Counts that are about to get noise, with a note if they have had some already."""
     counts = as_counts(given)
-    if swap := counts.provenance.swap:
-        counts = counts.with_provenance(swap=None, swap_epsilon=None, sealed=False)
-        counts = counts.assuming(f"The counts taken as true were already swapped: {swap}.")
-    if counts.plan is None:
-        return counts
-    return counts.assuming(
-        f"The counts taken as true were already privatized, by the plan {counts.plan.name}."
-    )
+    if notes := counts.provenance.earlier_noise:
+        return counts.with_provenance(swap=None, swap_epsilon=None, sealed=False).assuming(*notes)
+    return counts
 
 
 def _require_counts(values: NDArray[Any]) -> None:

@@ -193,7 +193,7 @@ def _tabulate(counts: CountsLike, areas: Membership) -> pd.DataFrame:
     Counts in some of its counties are not taken for their state.
     """
     labels = {"cvap": "voting_age_citizen", "english": "limited", "literacy": "illiterate"}
-    require_labels(counts, "Section 203", **labels, language=None)
+    require_labels(counts, "Section 203", "a determination file", **labels, language=None)
     citizen, limited, illiterate = ({name: [label]} for name, label in labels.items())
     groups = {
         name: {

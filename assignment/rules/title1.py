@@ -21,7 +21,7 @@ from ...geography import find_state
 from ...tabular import Source
 from .. import inputs
 from ..problem import Problem, cells_of
-from .title1_files import Prior, read_districts, read_people, read_prior, read_spending
+from .title1_files import Prior, read_districts, read_people, read_prior, read_spending, saipe_year
 from .title1_grants import (
     APPROPRIATIONS,
     GRANTS,
@@ -118,6 +118,11 @@ def title1(
     rule, counts = terms.rule(districts, last), _counts(districts, statute)
     unknown = inputs.any_suppressed(counts)
     notes += [*(last.notes if last else ()), *terms.notes()]
+    if year and fiscal_year is None and (own := saipe_year(table)) and own + 2 < year.number:
+        notes.append(
+            f"SAIPE {own} goes with fiscal year {own + 2}, but the default is {year.number}: for "
+            "that year's grants, name it (fiscal_year, --fiscal-year)."
+        )
     if unknown.any():
         notes.append(
             "Districts with a suppressed count are undetermined; the rest share the money."
@@ -248,7 +253,8 @@ class _Terms:
 
 def _tabulate(counts: CountsLike, districts: Membership) -> pd.DataFrame:
     """Each district's children aged 5 to 17, those of them in poverty, its people and state."""
-    inputs.require_labels(counts, "Title I", schoolage="5_to_17", poverty="poor")
+    labels = {"schoolage": "5_to_17", "poverty": "poor"}
+    inputs.require_labels(counts, "Title I", "SAIPE's school districts", **labels)
     child, poor = {"schoolage": ["5_to_17"]}, {"poverty": ["poor"]}
     sums = {"children": counts.people(child), "poor": counts.people(child, poor)}
     table = inputs.area_sums(districts, **sums, population=counts.people())

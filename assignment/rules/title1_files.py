@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ _SAIPE_LINE = re.compile(
     r"(?P<state>\d\d) (?P<district>\d{5}) (?P<name>\S.*?) +(?P<population>\d+) +(?P<children>\d+)"
     r" +(?P<poor>\d+)(?: +\S+\.(?i:txt|dat)\b.*)?"
 )
+_SAIPE_NAME = re.compile(r"(?i)(?:ussd|sd|saipe)[-_ ]?(?:20)?([0-4]\d)(?!\d)")
 _SPENDING = ("spending", "ppe", "sppe")
 _FACTORS = {"effort": (0.5, 2.0), "equity": (0.0, 1.0)}
 _OUTLYING = r"(?i).*(samoa|guam|mariana|virgin islands|bureau of indian|defense|dodea).*"
@@ -51,6 +53,12 @@ def read_people(table: Table) -> Floats | None:
     """Each district's whole population, if the table has it."""
     column = table.find(*_PEOPLE) or _starting(table, *_PEOPLE[:3])
     return table.numbers(column, missing=True) if column and table.holds_numbers(column) else None
+
+
+def saipe_year(table: Table) -> int | None:
+    """The year of the estimates, if the file has a name such as the Bureau's ussd21.xls."""
+    found = _SAIPE_NAME.match(PurePath(table.source).name)
+    return 2000 + int(found[1]) if found else None
 
 
 def _starting(table: Table, *names: str) -> str | None:

@@ -34,6 +34,7 @@ _WORDS = {
     "tract": ("census tract", "census tracts"),
 }
 _TOWNS = ("place", "mcd")
+_NAMED = ("county", *_TOWNS, "aian", "school_district")
 _SMALL = ("vtd", "tract", "block_group", "block")
 _MOST_COUNTIES = 3
 _STATE_NAMES = frozenset(state.name for state in STATES)
@@ -65,6 +66,17 @@ class Layer:
         shape = len(holders), len(self.areas) if shares is None else shares.shape[0]
         parts = csr_array((np.ones(len(leaves)), (leaves, holders[leaves])), shape)
         return parts if shares is None else parts @ shares
+
+    @property
+    def is_nameless(self) -> bool:
+        """Whether these are areas that people know by name, and have only their codes."""
+        return self.level in _NAMED and self.names == _names(replace(self.areas, names=None), {})
+
+    def named(self, told: Mapping[str, str]) -> "Layer":
+        """With these names, by GEOID, for areas that have only their codes."""
+        own = zip(self.areas.geoids, self.names, strict=True)
+        given = {code: name for code, name in own if name != _from_code(self.level, code)}
+        return Layer(self.areas, _names(replace(self.areas, names=None), {**told, **given}))
 
     def only(self, kept: Flags) -> "Layer":
         """Some of these areas."""

@@ -23,7 +23,7 @@ from ..outcomes.protocol import Outcome
 from ..outcomes.ratios import Ratios
 from .areas import Layer, layers_of
 from .measures import Measure, measures_of
-from .outlines import outlines
+from .outlines import outlines, read_maps
 from .page import Page
 from .wording import RELEASE, Origin
 
@@ -89,7 +89,8 @@ def make_atlas(
             demonstration file had.
         levels: the kinds of area, besides the state and its counties. By default they are the
             usual named kinds, tracts, and your own.
-        shapes: one or several maps, of blocks, of tracts or of the areas themselves.
+        shapes: one or several maps, of blocks, of tracts or of the areas themselves. The last also
+            names any area that the counts do not.
         cutoffs: the populations at which something is decided. By default they are round numbers
             from 1,000 to a million. A reader can type another.
         title: the page's heading.
@@ -110,7 +111,10 @@ def make_atlas(
             layer.only(extract.share_held(state, layer.level).to_numpy() > 0) for layer in layers
         )
         layers = [layer for layer in held if layer.names]
-    maps = [shapes] if isinstance(shapes, str | os.PathLike | pd.DataFrame) else list(shapes)
+    sources = [shapes] if isinstance(shapes, str | os.PathLike | pd.DataFrame) else list(shapes)
+    maps = read_maps(state, layers, sources) if sources else []
+    told = {own.level: own.names for own in maps}
+    layers = [o.named(told[o.level]) if o.level in told else o for o in layers]
     drawn = outlines(state, layers, maps) if maps else None
     table = estimate_intervals(
         counts,

@@ -10,7 +10,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...core import Flags, Floats, InputError, Ints
-from ...geography.geometry import MapSource, attributes, by_geoid, dissolved, read_geometry
+from ...geography.columns import NAMES, named
+from ...geography.geometry import (
+    MapSource,
+    attributes,
+    by_geoid,
+    codes_of,
+    dissolved,
+    read_geometry,
+)
 from ...geography.kinds import KINDS, SPINE
 from ...geography.projection import has_shape, mended
 from ...topdown import Counts
@@ -31,20 +39,18 @@ class Outline(NamedTuple):
     path: str | None = None
 
 
-class _Map(NamedTuple):
-    """Polygons on a plane, in units of a path, by the code of their area."""
+class Map(NamedTuple):
+    """Polygons on a plane, in units of a path, by the code of their area, and any names."""
 
     source: str
     level: str
     codes: pd.Index[str]
     shapes: NDArray[Any]
+    names: dict[str, str]
 
 
-def outlines(
-    counts: Counts, layers: Sequence[Layer], sources: Sequence[MapSource]
-) -> list[Outline | None]:
+def outlines(counts: Counts, layers: Sequence[Layer], maps: Sequence[Map]) -> list[Outline | None]:
     """For each area of the layers its outline, or else the middle of its people, or nothing."""
-    maps = _read(sources, counts, layers)
     shapes: dict[str, NDArray[Any]] = {}
     points = {layer.level: np.full((len(layer.areas), 2), np.nan) for layer in layers}
     # The finest map goes first, so that a map of the areas themselves has the last word.
@@ -61,16 +67,17 @@ def outlines(
     return _encoded(every, np.concatenate(list(points.values())))
 
 
-def _read(sources: Sequence[MapSource], counts: Counts, layers: Sequence[Layer]) -> list[_Map]:
+def read_maps(counts: Counts, layers: Sequence[Layer], sources: Sequence[MapSource]) -> list[Map]:
     """One map for each kind of area, all on one plane."""
     import geopandas
     import shapely
 
-    plane, maps = None, dict[str, _Map]()
+    plane, maps = None, dict[str, Map]()
     for source in sources:
         name = "the GeoDataFrame" if isinstance(source, pd.DataFrame) else str(source)
         frame = read_geometry(source)
-        year, own_year = apparent_year(attributes(frame, source)), counts.provenance.year
+        table = attributes(frame, source)
+        year, own_year = apparent_year(table), counts.provenance.year
         if year and own_year and year != own_year:
             raise InputError(
                 f"{name}: the map is of {year} and the counts of {own_year}, and different "
@@ -90,11 +97,14 @@ def _read(sources: Sequence[MapSource], counts: Counts, layers: Sequence[Layer])
         shapes = shapely.transform(
             np.array(series.to_crs(plane).array), lambda xy: xy * [1, -1] / _STEP
         )
-        codes = geometry.index[kept]
+        codes, names = geometry.index[kept], {}
+        if (columns := named(table, NAMES)) and (own := codes_of(frame, level)) is not None:
+            names = dict(zip(own, table.text(columns[0]), strict=True))
         if earlier := maps.get(level):
+            names |= earlier.names
             new = ~codes.isin(earlier.codes)
             codes, shapes = earlier.codes.append(codes[new]), np.append(earlier.shapes, shapes[new])
-        maps[level] = _Map(name, level, codes, shapes)
+        maps[level] = Map(name, level, codes, shapes, names)
     return list(maps.values())
 
 
@@ -123,7 +133,7 @@ def _layer(level: str, source: str, layers: Sequence[Layer]) -> Layer:
     )
 
 
-def _of_own_kind(own: _Map, layers: Sequence[Layer]) -> NDArray[Any]:
+def _of_own_kind(own: Map, layers: Sequence[Layer]) -> NDArray[Any]:
     positions = own.codes.get_indexer(_layer(own.level, own.source, layers).areas.geoids)
     return _where(positions >= 0, own.shapes[positions])
 
@@ -156,7 +166,7 @@ class _Units(NamedTuple):
     like: Ints
 
     @classmethod
-    def of(cls, own: _Map, counts: Counts) -> _Units:
+    def of(cls, own: Map, counts: Counts) -> _Units:
         import shapely
 
         shared = [name for name in SPINE[1 : SPINE.index(own.level) + 1] if name in counts.levels]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ... import __version__
-from ...core import Floats, sort_notes
+from ...core import Floats, Routine, sort_notes
 from ...geography.kinds import KINDS
 from ...topdown import Counts
 from ..report.page import templates
@@ -45,6 +45,14 @@ class Page:
             "counted only in part."
         )
         first = [self.origin.caution, None if self.origin.whole else partial]
+        nameless = [layer.words[1] for layer in self.layers if layer.is_nameless]
+        if nameless and not self.counts.provenance.invented:
+            first.append(
+                Routine(
+                    f"The input has no names for its {'; '.join(nameless)}: they are found by "
+                    "code. A TIGER/Line map of them supplies names (shapes, --shapes)."
+                )
+            )
         return (*filter(None, first), *self.table.attrs["notes"])
 
     def html(

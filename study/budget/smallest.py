@@ -29,7 +29,7 @@ _PHRASE = re.compile(
     rf"(?:(?P<percent>\d*\.?\d+) ?(?:%|percent)|(?P<all>all|every)"
     r"|(?:the )?(?:mean|average)(?: error)?)"
     rf"(?:(?: of| in)?(?: the)? (?P<areas>[^\d%]+?))??(?: are| is)? (?:within|at most) "
-    rf"(?P<within>{_NUMBER})(?: people| persons?)?\.?"
+    rf"(?P<within>{_NUMBER})(?:(?P<relative> ?%| percent)| people| persons?)?\.?"
 )
 _STEP = 4.0  # the factor by which the budget moves until the answer is bracketed
 _REACH = (1e-4, 1e6)  # the multiples of the plan's budget beyond which the search does not go
@@ -39,12 +39,14 @@ _REACH = (1e-4, 1e6)  # the multiples of the plan's budget beyond which the sear
 class Target:
     """A ``share`` of the areas ``within`` some error; with no share, the mean error within it.
 
-    ``areas`` is their level or kind, if the target names it.
+    ``areas`` is their level or kind, if the target names it. A ``relative`` error is a percentage
+    of the true figure: where that is zero it must be exact, and a mean leaves it out.
     """
 
     within: float
     share: float | None = 0.95
     areas: str | None = None
+    relative: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.within < math.inf:
@@ -61,16 +63,21 @@ class Target:
         if not found:
             raise InputError(
                 f'{text!r} is not a target: write one such as "95% of tracts within 5 people", '
-                '"all counties within 10" or "mean within 0.002"'
+                '"all counties within 2%" or "mean within 0.002". A bare number is in the '
+                "figure's own unit: 1000 for as many dollars, or 0.01 for a point of a share"
             )
         share = float(found["percent"]) / 100 if found["percent"] else 1.0 if found["all"] else None
-        return cls(float(found["within"].replace(",", "")), share, found["areas"])
+        within = float(found["within"].replace(",", ""))
+        return cls(within, share, found["areas"], bool(found["relative"]))
 
     def achieved(self, errors: Errors) -> float:
         """The share of these errors that are within the target's, or else their mean."""
-        return float(
-            np.mean(errors.absolute if self.share is None else errors.absolute <= self.within)
-        )
+        if self.relative:
+            errors = errors._replace(true=np.abs(errors.true))
+        if self.share is None:
+            return errors.mape if self.relative else float(np.mean(errors.absolute))
+        limit = self.within * errors.true / 100 if self.relative else self.within
+        return float(np.mean(errors.absolute <= limit))
 
     def met_by(self, achieved: float) -> bool:
         """Whether this share of the areas, or with no share this mean error, is good enough."""
@@ -79,13 +86,17 @@ class Target:
     def describe(self, achieved: float) -> str:
         """What was achieved, in words."""
         if self.share is None:
-            return f"a mean error of {achieved:.4g}"
-        return f"{achieved:.1%} within {self.within:g}"
+            return f"a mean error of {achieved:.4g}{self._unit}"
+        return f"{achieved:.1%} within {self.within:g}{self._unit}"
+
+    @property
+    def _unit(self) -> str:
+        return "% of the true figure" * self.relative
 
     def __str__(self) -> str:
         areas = f" of {self.areas}" if self.areas else ""
         amount = "mean error" if self.share is None else f"{100 * self.share:g}%"
-        return f"{amount}{areas} within {self.within:g}"
+        return f"{amount}{areas} within {self.within:g}{self._unit}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,8 +74,9 @@ def estimate_intervals(
             ``privacy_bias``, ``privacy_se``, ``sampling_bias`` and ``sampling_se``.
         **completion: ``within`` is the privatized state that the counts are from, or its file or
             code. The result is then the state's own rows for the areas that they touch. ``whole``
-            says that every county is whole in them, or else in ``within``. ``fill`` and ``fill_seed``
-            are as for ``topdown.run``, whose counts say whether they are whole and were filled.
+            says that every county is whole in them, or else in ``within``; a county that is
+            evidently cut is refused. ``fill`` and ``fill_seed`` are as for ``topdown.run``, whose
+            counts say whether they are whole and whether it filled them.
 
     Returns:
         A row a figure, with its ``outcome``, ``measure`` and ``area`` (for one bare function,
@@ -132,7 +133,8 @@ def estimate_intervals(
         tables.append(figures.table(columns, is_bare=callable(outcomes)))
     table = stacked(tables)
     # A rerun takes published counts for a truth on purpose.
-    notes = [n for n in ready.truth.assumptions if n != PUBLISHED or n in private.assumptions]
+    idle = {PUBLISHED}.difference(release.counts.assumptions)
+    notes = [note for note in ready.truth.assumptions if note not in idle]
     notes += [*release.notes, *(n for one in each for n in one.notes())]
     name = protection.plan.name if isinstance(protection, TopDown) else protection.title
     gauged = [(outcome, one.evaluator) for outcome, one in zip(listed, each, strict=True)]

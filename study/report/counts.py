@@ -179,7 +179,7 @@ def _smallest(populated: pd.DataFrame) -> str:
 
 
 def _typical(populated: pd.DataFrame, level: str, truth: Counts) -> str:
-    """The first query at one level, and then, in one scenario, the other levels and queries."""
+    """The first query at one level, the other levels in one scenario, and the other queries."""
     query, noun = populated["query"].iloc[0], area_noun(level)
     own = populated[(populated["level"] == level) & (populated["query"] == query)]
     rows, extremes = few_scenarios(own, "mae")
@@ -199,7 +199,6 @@ def _typical(populated: pd.DataFrame, level: str, truth: Counts) -> str:
     text = f"In {where}, the {words(query)} is off on average by {errors}.{extremes}"
     same = populated[populated["scenario"] == first["scenario"]]
     levels = same[(same["query"] == query) & (same["level"] != level) & (same["units"] > 1)]
-    queries = same[(same["level"] == level) & (same["query"] != query)]
     more = []
     if first["units"] >= 20:
         most = so_many(f"{first['p95']:,.0f}", truth.noun)
@@ -209,13 +208,14 @@ def _typical(populated: pd.DataFrame, level: str, truth: Counts) -> str:
         parts = (f"{error(row)} for {plural(area_noun(str(row.level)))}" for row in others)
         also = "in the same scenario, " * bool(more and len(own) > 1)
         more.append(f"{also}the average error is {listed(parts)}")
-    if len(queries):
-        parts = (
-            f"the {words(str(row.query))} is off by {error(row)}" for row in queries.itertuples()
-        )
-        more.append(f"in the {'' if is_alone else 'average '}{noun}, {listed(parts)}")
     if more:
         more[0] = opening(under(first["scenario"], len(own)), more[0])
+    queries = populated[(populated["level"] == level) & (populated["query"] != query)]
+    for scenario in rows["scenario"] if len(queries) else ():
+        others = queries[queries["scenario"] == scenario].itertuples()
+        parts = (f"the {words(str(row.query))} is off by {error(row)}" for row in others)
+        clause = f"in the {'' if is_alone else 'average '}{noun}, {listed(parts)}"
+        more.append(opening(under(scenario, len(own)), clause))
     return text + "".join(f" {capital(sentence)}." for sentence in more)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from ...core import InputError
 from ...topdown import Plan, privacy_curve, secret_losses
 from ...topdown.accounting import as_epsilon, common_unit, loss_or_infinity
-from ...topdown.curves import describe_limits, percent_up
+from ...topdown.curves import describe_limits, describe_locations, percent_up
 from ...topdown.secrets import EVERYTHING, secret_words, usual_secrets
 from .names import scenario_names
 from .page import Bullets, Listing, Section, in_words
@@ -51,11 +51,21 @@ def losses_finding(plans: Mapping[str, Plan]) -> tuple[str, str]:
     growth = (table["loss"] / table["secret"].map(base)).round(3)
     if growth.max() > _SLIGHT:
         name, secret, loss = table.to_numpy()[growth.argmax()]
+        before, after = power(first, secret), power(name, secret)
+        change = f", and the power for that from {before} to {after}."
+        if float(after[:-1]) < float(before[:-1]):
+            change = (
+                f". Yet the power for that falls from {before} to {after}: with whole-number "
+                "noise, it also depends on how the loss is split among the measurements."
+            )
         sentences.append(
             f"The loss grows most for one's {secret_words(secret)}, under {quoted(name)}: from "
-            f"{spent(base[secret])} to {spent(loss)}, and the power for that from "
-            f"{power(first, secret)} to {power(name, secret)}."
+            f"{spent(base[secret])} to {spent(loss)}{change}"
         )
+        if describe_locations(named[name], [secret]):
+            sentences.append(
+                "That loss also counts the plan's larger units, which cut across published areas."
+            )
     elif len(plans) > 1:
         sentences.append("No other plan here loses over 2% more of any usual secret.")
         totals = table[table["secret"] == EVERYTHING]

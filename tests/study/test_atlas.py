@@ -17,7 +17,7 @@ from censusdp.core.errors import InputError
 from censusdp.geography.geometry import dissolved
 from censusdp.study.atlas.areas import layers_of
 from censusdp.study.atlas.measures import measures_of
-from censusdp.study.atlas.outlines import outlines
+from censusdp.study.atlas.outlines import outlines, read_maps
 
 MARKUP = "</script><img src=x onerror=alert(1)> & <!-- <b>O'Brien</b> city"
 PLACES = ["St. Mary's city", "Española city", "La Salle village", MARKUP]
@@ -26,6 +26,10 @@ QUICK = {"reruns": 5, "seed": 1}
 
 def data_of(html):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', html, re.DOTALL)[1])
+
+
+def outlined(counts, layers, sources):
+    return outlines(counts, layers, read_maps(counts, layers, sources))
 
 
 def squares(codes, column="GEOID"):
@@ -345,16 +349,16 @@ def test_outlines_are_made_of_blocks_or_given_or_else_a_point(counts):
     layers = layers_of(counts, ["place"], whole=True)
     places = layers[-1].areas
     blocks = squares(counts.spine.geoids("block"))
-    drawn = outlines(counts, layers, [blocks])[-len(places) :]
+    drawn = outlined(counts, layers, [blocks])[-len(places) :]
     sizes = 1e4 * places.sums(np.ones(len(blocks)))
     assert [area_of(own.path) for own in drawn] == pytest.approx(sizes, rel=0.1)
 
     tracts = squares(counts.spine.geoids("tract"))
-    drawn = outlines(counts, layers, [tracts])
+    drawn = outlined(counts, layers, [tracts])
     assert drawn[0].path
     assert all(own.point and not own.path for own in drawn[-len(places) :])
     own = squares(places.geoids).assign(PLACEFP=places.geoids.str[2:])
-    drawn = outlines(counts, layers, [own, tracts])[-len(places) :]
+    drawn = outlined(counts, layers, [own, tracts])[-len(places) :]
     assert [area_of(own.path) for own in drawn] == pytest.approx([1e4] * len(places), rel=0.1)
 
 
@@ -364,16 +368,16 @@ def test_districts_of_your_own_take_their_own_map(counts):
     counts = counts.with_areas("ward", wards)
     layers = layers_of(counts, ["ward"], whole=True)
     assert layers[-1].names == ["Ward 1", "Ward 2", "Ward 3"]
-    drawn = outlines(counts, layers, [squares([3, 2, 1], "number")])[-3:]
+    drawn = outlined(counts, layers, [squares([3, 2, 1], "number")])[-3:]
     assert drawn[0].point[0] > drawn[1].point[0] > drawn[2].point[0]
 
 
 def test_a_map_of_another_census_is_refused(counts, data):
     layers = layers_of(counts, [], whole=True)
     with pytest.raises(InputError, match=r"lacks .* tracts"):
-        outlines(counts, layers, [squares(counts.spine.geoids("tract")[1:])])
+        outlined(counts, layers, [squares(counts.spine.geoids("tract")[1:])])
     with pytest.raises(InputError, match="of 2010 and the counts of 2020"):
-        outlines(counts, layers, [data / "guernsey" / "tl_2010_39059_tract10.zip"])
+        outlined(counts, layers, [data / "guernsey" / "tl_2010_39059_tract10.zip"])
 
 
 def test_overlapping_polygons_dissolve_into_their_union():

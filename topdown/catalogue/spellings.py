@@ -75,7 +75,8 @@ class Speller:
             if found := re.fullmatch(style["pattern"], name):
                 letter = found.groupdict().get("letter") or ""
                 table = f"{found['series']}{int(found['number'])}{letter}"
-                return Spelling(table, int(found["line"]), years=tuple(style.get("years", ())))
+                years = tuple(style.get("years", ()))
+                return Spelling(table, int(found["line"]), style.get("product"), years)
         if self.table and (found := re.fullmatch(spellings["factfinder"]["pattern"], name)):
             return self.table._replace(line=int(found["line"]))
         if found := re.fullmatch(spellings["nhgis"]["pattern"], name):

@@ -301,7 +301,7 @@ def run(
             ``seed`` is.
         within: for part of a state, the state's counts, file or code. Its other units are then
             the input's siblings, in place of a stand-in.
-        whole: take the input as all that there is, and add no siblings.
+        whole: take the input, or else ``within``, as all that there is, and add no other siblings.
         earlier: for a plan with a tie, such as ``"2020-dhc"``, the release to which the result must
             add up. By default the earlier plan runs first. Such a plan returns its whole schema.
         solver: ``"fast"``, or ``"reference"`` for cvxpy.

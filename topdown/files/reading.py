@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ...core import InputError, Seed, find_name
+from ...geography import geometry
 from ...geography.kinds import as_kind
-from ...tabular import Source, is_source
+from ...tabular import Source, is_source, members
 from ..counts import Counts
 from ..imputation import generator
 from ..schema import HOUSING, Schema
@@ -46,8 +47,9 @@ def read(
     """Read counts from one input or several, such as states. Its kind is told by its content.
 
     An input is a raw P.L. 94-171 file (a zip or a folder), PPMF or other records, a long or wide
-    table of counts, lines of Census tables as data.census.gov, NHGIS and others give them, or a
-    file that ``write`` made. Whatever had to be assumed is listed in the result's ``assumptions``.
+    table of counts, lines of Census tables as data.census.gov, NHGIS and others give them, a map
+    with such columns, or a file that ``write`` made. Whatever had to be assumed is listed in the
+    result's ``assumptions``.
 
     Args:
         source: A path or DataFrame, or a list of them.
@@ -120,6 +122,8 @@ def _read(source: Any, options: ReadOptions) -> Counts:
             one = located(one, options.year, options.product)
         if not options.side and (found := _read_whole(one, options)):
             parts += [_of_kind(*part, options.kind) for part in found]
+        elif _is_map(one):
+            tables.append(geometry.attributes(geometry.read_features(one), one))
         else:
             tables += record_files(one, options.universe)
     tables, notes = files_of_year(tables, options.year)
@@ -135,6 +139,12 @@ def _read(source: Any, options: ReadOptions) -> Counts:
     if options.unit_list is not None:
         counts = on_list(counts, options.unit_list, options.mapping.geoid)
     return _with_public(counts.with_provenance(year=year).assuming(*notes), options.public)
+
+
+def _is_map(source: object) -> bool:
+    """Whether a file is a map. Of a zip that also holds tables, those are read."""
+    is_file = isinstance(source, Path) and source.is_file() and members(source) == [source]
+    return is_file and geometry.is_map(source)
 
 
 def _check_same_people(parts: Sequence[tuple[Counts, str]]) -> None:

@@ -241,7 +241,14 @@ def _check_unnamed(
     if survey := next(filter(is_survey, columns), None):
         raise InputError(f"{table.source}: to judge by the column {survey}, {SURVEY}")
     if total and not base:
-        return _check_total(placed, _columns(placed, *columns), total)
+        try:
+            people = _columns(placed, *columns)
+        except InputError as error:
+            raise InputError(
+                f"{error}. If that column counts nobody, name those that count everyone once as "
+                "the groups (--groups)"
+            ) from error
+        return _check_total(placed, people, total)
     if lines := [column for column in table.frame.columns if is_unknown_line(table, column)]:
         raise InputError(
             f"{table.source}: {', '.join(lines[:3])} and the like are lines of no table that we "

@@ -67,10 +67,12 @@ def require_runnable(counts: Counts, plan: Plan) -> Counts:
     """The counts, unless they are of units or people on which a run would mislead."""
     kind = off_spine(counts.spine)
     if kind is not None and kind.name not in plan.level_names:
+        remedy = f"Give blocks, such as the state's P.L. file, and ask for the level {kind.name}"
+        if "poverty" in counts.schema.names:
+            remedy = "No census counts poverty by block, so use a mechanism such as laplace"
         raise InputError(
             f"these counts are by {kind.words}, which plan {plan.name!r} never measures: the error "
-            f"of a {kind.words} is that of its blocks. Give blocks, such as the state's P.L. file, "
-            f"and ask for the level {kind.name}"
+            f"of a {kind.words} is that of its blocks. {remedy}"
         )
     for fact in counts.provenance.assumed:
         if isinstance(fact, Universe) and fact != ADULTS:

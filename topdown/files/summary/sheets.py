@@ -26,6 +26,7 @@ from .products import find_tables
 _BLANK = -1
 _CODEBOOK_BYTES = 1 << 24
 _SUMMARY = Routine("The column summary_value is taken to count everyone.")
+_BOTH = Routine("The input's columns _sf are the true counts, and _dp the privatized ones.")
 _SIDES = {
     "true": "The input pairs true counts (_sf) with privatized ones (_dp); these are the true.",
     "private": "These are the input's privatized counts (_dp).",
@@ -104,7 +105,7 @@ def read_sheet(
         (
             *placed.assumptions,
             *partial_units(placed, [c for c in spelt if c in placed.table.frame]),
-            *sorted({_SIDES[s.side] for s in spelt.values() if s.side}),
+            *sorted({_BOTH if side else _SIDES[s.side] for s in spelt.values() if s.side}),
         ),
     )
     return _with_summary(sheet, [tables[column] for column in lines])
