@@ -188,5 +188,15 @@ def could_be_counties(geoids: Ints) -> Flags:
 @cache
 def county_tracts() -> dict[str, int]:
     """For each county of 2010 outside Puerto Rico, by its GEOID, how many tracts had people."""
-    states = tomllib.loads(Path(__file__).with_name("tracts.toml").read_text())
+    return _by_county("tracts.toml")
+
+
+@cache
+def county_people() -> dict[str, int]:
+    """For the same counties, the population in 2010."""
+    return _by_county("people.toml")
+
+
+def _by_county(name: str) -> dict[str, int]:
+    states = tomllib.loads(Path(__file__).with_name(name).read_text())
     return {state + code: n for state, own in states.items() for code, n in own.items()}

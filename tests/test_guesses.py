@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from censusdp import InputError, assignment, mechanisms, study, topdown
+from censusdp import InputError, assignment, mechanisms, segregation, study, topdown
 from censusdp.cli import main
+from censusdp.core import sort_notes
 
 TRACTS = study.CountErrors(levels="tract")
 
@@ -81,6 +82,61 @@ def test_a_second_round_of_noise_is_noted_except_in_intervals(truth):
     assert noted(topdown.run(private).assumptions)
     assert noted(study.compare_plans(private, mechanisms.Laplace(1), TRACTS).attrs["notes"])
     assert not noted(study.estimate_intervals(private, TRACTS, reruns=5).attrs["notes"])
+
+
+def test_the_published_counts_of_2020_are_noted_as_privatized_except_in_intervals(truth):
+    def noted(notes):
+        return any("already privatized" in note for note in sort_notes(notes).important)
+
+    invented, earlier = (truth.with_provenance(year=year) for year in (2020, 2010))
+    published, earlier = (own.with_provenance(invented=False) for own in (invented, earlier))
+    for counts in (published, invented, earlier):
+        private = topdown.run(counts, seed=1)
+        tables = [
+            topdown.compare(counts, private),
+            segregation.compare(counts, private, "white,black"),
+            study.compare_plans(counts, mechanisms.Laplace(1), TRACTS),
+        ]
+        told = [private.assumptions, *(table.attrs["notes"] for table in tables)]
+        assert list(map(noted, told)) == [counts is published] * 4
+    assert not noted(study.estimate_intervals(published, TRACTS, reruns=5).attrs["notes"])
+
+
+def test_title_1_under_topdown_is_sent_to_a_mechanism(truth, cli, tmp_path):
+    saipe, out = tmp_path / "ussd21.csv", ["--out", tmp_path / "out.csv"]
+    districts = {"state": 33, "district": [1, 2], "population": 900, "children": 200, "poor": 40}
+    pd.DataFrame(districts).to_csv(saipe, index=False)
+    for words in (
+        ["assign", "title1", saipe, "--topdown", "title1"],
+        ["budget", "sweep", saipe, "--rule", "title1", "--rho", "1,2"],
+    ):
+        assert "assign title1 FILE --epsilon" in cli(*words, *out).output
+    with pytest.raises(InputError, match="No census counts poverty by block, so use a mechanism"):
+        topdown.run(study.Truth(file=saipe, product="saipe").load(), "title1")
+    with pytest.raises(InputError, match="give SAIPE's school districts"):
+        assignment.title1(truth)
+    assert (
+        "goes with fiscal year 2023" in cli("assign", "title1", saipe, "--epsilon", 1, *out).output
+    )
+    assert "goes with" not in cli("assign", "title1", saipe, "--fiscal-year", 2026, *out).output
+
+
+def test_a_bound_that_a_threshold_defeats_names_who_is_on_it():
+    districts = pd.DataFrame({"name": ["Above", "Edge"], "children": 100, "poor": [30, 10]})
+    asked = {"measure": "worst_rate", "bound": 0.9, "outcome": "basic_eligible", "seed": 1}
+    problem = assignment.title1(districts, fiscal_year="none")
+    with pytest.raises(InputError, match=r"for Edge\. .*laplace-rounded"):
+        assignment.smallest_epsilon(problem, "laplace", replicates=50, **asked)
+    assert (
+        assignment.smallest_epsilon(problem, "laplace-rounded", replicates=50, **asked).epsilon < 9
+    )
+
+
+def test_a_name_that_is_taken_for_a_count_is_answered_with_groups():
+    table = pd.DataFrame({"GEOID": ["17031220702"], "NAME.x": 2207.02, "total": 5, "H": 2, "W": 3})
+    with pytest.raises(InputError, match=r"not a whole number.*--groups"):
+        topdown.read(table)
+    assert topdown.read(table, groups="H,W").total == 5
 
 
 def test_a_run_says_if_its_total_may_change(truth):

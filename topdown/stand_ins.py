@@ -14,7 +14,7 @@ from scipy.sparse import coo_array, csr_array, diags_array
 from ..core import Codes, Flags, Floats, InputError, Ints, Seed
 from ..geography import Spine, find_state
 from ..geography.spine import run_starts
-from ..geography.states import SIZES, county_tracts
+from ..geography.states import SIZES, county_people, county_tracts
 from .blocks import SPREAD
 from .composition import reference_weights
 from .conformance import conform, structural_zeros
@@ -33,7 +33,7 @@ _TRACT, _BLOCK_GROUP = 4200, 1400
 # The siblings of a lone unit: the nation has 23 tracts, 3 block groups and 29 inhabited blocks in
 # each parent.
 _OTHER_TRACTS, _OTHER_BLOCK_GROUPS, _OTHER_BLOCKS = 22, 2, 28
-# A county is cut if it has less than this part of its tracts of 2010, some of which have merged.
+# A county is cut if it has less than this part of its tracts or people of 2010.
 _LEAST_HELD = 0.75
 # The Bureau draws tracts to hold this many people at least. A few whole ones may look cut.
 _LEAST_TRACT, _MOST_CUT = 1200, 0.25
@@ -100,7 +100,7 @@ def stand_ins(
 def cut_counties(counts: Counts, states: Sequence[str]) -> Iterator[str]:
     """The counties of some states that the counts evidently hold only in part, as a town's do."""
     spine, people, larger = counts.spine, counts.people() / _share(counts), is_collapsed(counts)
-    if _FIRST_INVENTED in spine.leaves.astype("S11"):
+    if spine.levels[-1] == "county" or _FIRST_INVENTED in spine.leaves.astype("S11"):
         return
     for county, ends in zip(
         spine.geoids("county"), pairwise(spine.leaf_starts("county")), strict=True
@@ -109,7 +109,8 @@ def cut_counties(counts: Counts, states: Sequence[str]) -> Iterator[str]:
         if county[:2] in states:
             leaves, is_town = spine.leaves[own], bool(_towns(counts, own))
             is_thin = is_town and (_numbers_held(leaves) < _USUAL_NUMBERS).mean() > _MOST_CUT
-            if is_thin or _neighbours(leaves, people[own], larger[own], is_town)[0]:
+            is_small = people[own].sum() < _LEAST_HELD * county_people().get(county, 0)
+            if is_thin or is_small or _neighbours(leaves, people[own], larger[own], is_town)[0]:
                 yield county
 
 

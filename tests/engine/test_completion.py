@@ -9,7 +9,7 @@ import pytest
 
 from censusdp import InputError, study, topdown
 from censusdp.geography import Spine
-from censusdp.geography.states import SIZES, county_tracts
+from censusdp.geography.states import SIZES, county_people, county_tracts
 from censusdp.topdown.conformance import conform
 from censusdp.topdown.provenance import ADULTS, HOUSEHOLDS
 from censusdp.topdown.schema import HISPANIC, VOTINGAGE
@@ -239,6 +239,7 @@ def test_a_few_units_get_siblings_at_each_level_where_they_look_cut(people, size
 
 def test_the_counties_tracts_add_up_to_those_with_people():
     assert (len(county_tracts()), sum(county_tracts().values())) == (3_143, 73_057 - 526)
+    assert (len(county_people()), sum(county_people().values())) == (3_143, 308_745_538)
 
 
 def test_a_county_that_is_one_town_gets_no_more_tracts():

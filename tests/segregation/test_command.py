@@ -234,3 +234,34 @@ def test_a_crosswalk_with_a_column_of_shares(run):
     parts.to_csv("parts.csv", index=False)
     split = run("--groups a,b --index D --crosswalk parts.csv --share f")
     assert split["value"].tolist() == pytest.approx([run("--groups a,b --index D")["value"][0]] * 2)
+
+
+def boxes(table):
+    shapes = shapely.box(range(len(table)), 0, range(1, len(table) + 1), 1)
+    return geopandas.GeoDataFrame(table, geometry=shapes, crs="EPSG:4326")
+
+
+@pytest.mark.parametrize("name", ["map.geojson", "map.gpkg"])
+def test_a_map_with_census_lines_is_read_as_counts(run, name):
+    lines = {
+        "P0020001": TRACTS["a"] + TRACTS["b"],
+        "P0020005": TRACTS["a"],
+        "P0020006": TRACTS["b"],
+    }
+    boxes(TRACTS[["GEOID"]].assign(**lines)).to_file(name)
+    assert topdown.read(name).people("nh_black").tolist() == [10, 10, 380]
+    result = run("--groups nh_white,nh_black --index D --map map.png", name)
+    assert result["value"].item() == pytest.approx(0.783333, abs=1e-6)
+
+
+def test_regions_are_drawn_on_their_own_map(run, cli):
+    counties = boxes(pd.DataFrame({"GEOID10": ["01003", "01001"]}))
+    counties.to_file("counties.geojson")
+    words = "--groups a,b --by county --index D --map map.png"
+    assert "--geometry" in cli("segregation", "tracts.csv", *words.split()).output
+    result = run(f"{words} --geometry counties.geojson")
+    drawn = (
+        segregation.choropleth(result, "value", places=places, on="county").axes[0].collections[0]
+        for places in (counties, counties.rename(columns={"GEOID10": "county"}))
+    )
+    np.testing.assert_array_equal(*(shapes.get_facecolor() for shapes in drawn))

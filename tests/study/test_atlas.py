@@ -265,17 +265,17 @@ def test_a_state_whose_total_gets_noise_is_not_called_exact():
     assert "totals are exact" not in atlas.html
 
 
-def test_a_citys_blocks_are_not_called_their_countys_published_count(cli, browser, tmp_path):
-    blocks = [f"50007000{tract}00100{block}" for tract in (1, 2) for block in range(5)]
-    pd.DataFrame({"GEOID20": blocks, "total": 40}).to_csv(tmp_path / "city.csv", index=False)
+def test_some_blocks_are_not_called_their_countys_published_count(cli, browser, tmp_path):
+    blocks = [f"50013000{tract}00100{block}" for tract in (1, 2) for block in range(5)]
+    pd.DataFrame({"GEOID20": blocks, "total": 600}).to_csv(tmp_path / "city.csv", index=False)
     result = cli("atlas", tmp_path / "city.csv", "--whole", "--reruns", 5, "--out", tmp_path)
     assert "names no towns" in result.output
     page = browser.new_page()
-    page.goto(f"{(tmp_path / 'atlas.html').as_uri()}#county/50007")
+    page.goto(f"{(tmp_path / 'atlas.html').as_uri()}#county/50013")
     sentence, first = (page.locator(part).inner_text() for part in ("#sentence", ".important"))
     headings = page.get_by_role("columnheader").all_inner_texts()
     page.close()
-    assert "published counts add up to 400 people" in sentence
+    assert "published counts add up to 6,000 people" in sentence
     assert "outside the input is left out" in sentence
     assert "The county is simulated by itself" in first
     assert "Share" not in headings
@@ -385,3 +385,14 @@ def test_overlapping_polygons_dissolve_into_their_union():
     unions = dissolved(boxes, np.array([0, 0, 2, 2, -1]), 3)
     assert unions[1] is None
     assert shapely.area(unions[[0, 2]]).tolist() == [3, 2]
+
+
+def test_a_map_names_the_areas_that_the_input_does_not():
+    tracts = ["44001030100", "44001030200", "44001030300", "44003020101"]
+    table = pd.DataFrame({"GEOID": tracts, "total": 4000})
+    counts = topdown.read(table).with_provenance(whole_states=("44",))
+    shapes = squares(["44001", "44003"]).assign(NAMELSAD20=["Bristol County", "Kent County"])
+    bare, named = (study.make_atlas(counts, shapes=own, **QUICK) for own in ((), shapes))
+    assert data_of(named.html)["names"][1:3] == ["Bristol County", "Kent County"]
+    assert "no names for its counties" in " ".join(bare.notes)
+    assert "no names" not in " ".join(named.notes)

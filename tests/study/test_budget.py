@@ -9,6 +9,7 @@ from censusdp.core.errors import InputError
 from censusdp.mechanisms import noise
 from censusdp.mechanisms.budget import Epsilon
 from censusdp.study import CountErrors, Segregation, Target
+from censusdp.topdown.accuracy import Errors
 
 TRACTS = CountErrors(levels="tract")
 
@@ -108,6 +109,8 @@ def test_an_epsilon_puts_plans_of_either_kind_at_one_guarantee(truth):
         ("all counties within 1 person", Target(1, 1, "counties")),
         ("mean within 0.002", Target(0.002, None)),
         ("mean error of CBSAs at most 0.5", Target(0.5, None, "cbsas")),
+        ("95% of counties within 5%", Target(5, 0.95, "counties", relative=True)),
+        ("mean within 0.5 percent", Target(0.5, None, relative=True)),
     ],
 )
 def test_targets_as_people_write_them(text, target):
@@ -116,11 +119,25 @@ def test_targets_as_people_write_them(text, target):
 
 @pytest.mark.parametrize(
     "text",
-    ["good", "120% within 5", "0% within 5", "95% within -1", "95% within 5%", "95% within 0,5"],
+    [
+        "good",
+        "120% within 5",
+        "0% within 5",
+        "95% within -1",
+        "95% within 1 percentage point",
+        "95% within 0,5",
+    ],
 )
 def test_bad_targets_are_refused(text):
     with pytest.raises(InputError, match="target"):
         Target.parse(text)
+
+
+def test_a_target_in_percent_is_of_each_true_figure():
+    absolute = np.array([5.0, 11, 1, 0])
+    errors = Errors(absolute, absolute, np.array([100.0, -200, 0, 0]))
+    assert Target.parse("95% within 5%").achieved(errors) == 0.5
+    assert Target.parse("mean within 5%").achieved(errors) == pytest.approx(5.25)
 
 
 def test_the_smallest_budget_meets_the_target_and_a_little_less_does_not(truth):

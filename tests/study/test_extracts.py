@@ -9,6 +9,8 @@ import pytest
 from censusdp import study, topdown
 from censusdp.core.errors import InputError
 from censusdp.study import CountErrors, Ratios, Segregation
+from censusdp.topdown.selection import only_leaves
+from censusdp.topdown.stand_ins import cut_counties
 
 QUICK = {"reruns": 5, "seed": 4}
 KEYS = ["outcome", "measure", "level", "area"]
@@ -201,3 +203,38 @@ def test_a_2020_table_of_ages_was_made_by_the_dhcs_plan():
     assert table.attrs["plan"] == "2020-dhc"
     assert table["value"].sum() == blocks.total
     assert (table["upper"] > table["lower"]).mean() > 0.9
+
+
+@pytest.fixture(scope="module")
+def rhode_island(data):
+    return topdown.read(data / "census" / "ri2010.pl.zip")
+
+
+def part(counts, kind, geoid):
+    areas = counts.membership(kind)
+    return only_leaves(counts, areas.of_leaf == areas.geoids.get_loc(geoid))
+
+
+def test_every_town_is_seen_to_cut_its_county_and_no_county_is(rhode_island):
+    assert not list(cut_counties(rhode_island, ["44"]))
+    for town in rhode_island.membership("mcd").geoids:
+        assert list(cut_counties(part(rhode_island, "mcd", town), ["44"])) == [town[:5]]
+
+
+def test_a_town_in_every_tract_of_a_small_county_is_told_by_its_people():
+    blocks = [f"50013000{tract}00100{block}" for tract in (1, 2) for block in range(5)]
+    town = topdown.read(pd.DataFrame({"GEOID": blocks, "total": 200}))  # of 6,970 people
+    with pytest.raises(InputError, match="only a part of county 50013"):
+        study.estimate_intervals(town, CountErrors(), "2020-production", whole=True)
+
+
+def test_a_town_is_not_whole_and_gets_its_countys_intervals(rhode_island):
+    county = part(rhode_island, "county", "44001")
+    town, outcome = part(county, "mcd", "4400173760"), CountErrors(levels="mcd")
+    options = {"plan": "2020-production", "whole": True, **QUICK}
+    for within in (None, town):
+        with pytest.raises(InputError, match=r"part of county 44001.*--within COUNTY_FILE --whole"):
+            study.estimate_intervals(town, outcome, within=within, **options)
+    table = study.estimate_intervals(town, outcome, within=county, **options)
+    assert table["area"].tolist() == ["4400173760"]
+    same_rows(table, study.estimate_intervals(county, outcome, **options))

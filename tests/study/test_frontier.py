@@ -111,3 +111,14 @@ def test_a_finding_gives_the_power_of_a_geometric_plan_whose_epsilon_is_no_large
     powers = [topdown.privacy_curve(plan).power() for plan in (blunt, sharp)]
     assert powers[1] > 2 * powers[0]
     assert f"whole record is {percent_up(powers[1])}" in losses_finding({"a": blunt, "b": sharp})[1]
+
+
+def test_a_power_that_falls_as_the_loss_grows_is_explained():
+    def plan(rho, *names):
+        keys = {"schema": "redistricting", "noise": "gaussian", "rounding": [["detailed"]]}
+        levels = [{"name": name, "share": f"1/{len(names)}"} for name in names]
+        return topdown.Plan(**keys, rho=rho, queries={"detailed": "1"}, levels=levels)
+
+    start = plan("2", "state", "county")
+    for rho, words in (("2.05", "Yet the power for that falls"), ("3", "and the power for that")):
+        assert words in losses_finding({"a": start, "b": plan(rho, "state")})[1]

@@ -123,3 +123,12 @@ def test_only_the_figures_that_rest_on_a_draw_are_said_to():
     assert note.startswith("The errors in the number of females rest on detail drawn at random")
     (note,) = important(ratios={"ratios": "female/total"})
     assert note.startswith("Some ratios rest on detail drawn at random")
+
+
+def test_every_query_is_given_under_each_scenario_by_name():
+    scenarios = [{"name": name, "mechanism": "laplace", "epsilon": 1} for name in "AB"]
+    counts = {"levels": "tract", "queries": "total,hispanic"}
+    design = {"truth": topdown.synth(200, 1), "scenarios": scenarios, "counts": counts}
+    text = dict(study.run_study(design | {"replicates": 2, "seed": 1}).findings())["Counts"]
+    named = re.findall(r"Under “(.)”, in the average tract", text)
+    assert named == ["A", "B"]

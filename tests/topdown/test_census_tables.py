@@ -409,11 +409,25 @@ def test_an_nhgis_codebook_tells_a_code_that_we_lack(tmp_path):
         assert total(topdown.read(tmp_path / name), hispanic="hispanic", sex="male") == 4
 
 
+def test_the_apis_tables_of_2000():
+    counts = topdown.read(frame(PL002001=[10, 20], PL002002=[3, 4], PL003001=[8, 15]))
+    assert (counts.provenance.year, counts.total) == (2000, 30)
+    assert (total(counts, hispanic="hispanic"), total(counts, votingage="18_plus")) == (7, 23)
+
+
+def test_a_comparison_of_places_has_no_state_and_says_which_are_empty():
+    table = pd.DataFrame({"GEO_ID": PLACES, "H7V001_sf": [10, 0], "H7V001_dp": [13, 0]})
+    errors = topdown.compare(table, queries="total")
+    assert errors.query("size == 'all'")[["level", "mae"]].to_numpy().tolist() == [["place", 3]]
+    assert "left out: 1 of 2 by place" in " ".join(errors.attrs["notes"])
+
+
 def test_a_paired_file_has_two_sides():
     table = frame(H7V001_dp=[12, 19], H7V001_sf=[10, 20], income=[5, 6])
     truth, private = topdown.read_pair(table)
     assert (truth.total, private.total, topdown.read(table).total) == (30, 31, 30)
     assert "these are the true" in topdown.read(table).assumptions[-1]
+    assert "these are the true" not in " ".join(truth.assumptions)
     assert (truth.provenance.attached, private.provenance.attached) == (("income",), ())
     for unpaired in (frame(H7V001=[10, 20]), frame(total=[10, 20])):
         with pytest.raises(InputError, match="not a paired file"):
