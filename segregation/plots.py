@@ -187,7 +187,7 @@ def map_index(
         units = local_scores(data, suffixed(groups, "_sf") if demonstration else groups, **options)
     if not is_map(units):
         raise InputError(
-            "there is nothing to draw: give a map of the units or the regions (geometry or "
+            "the input has no geometry: give a map of the units or the regions (geometry or "
             "regions, --geometry)"
         )
     shared = result.loc[:, :"index"].columns.intersection(units.columns)

@@ -104,7 +104,8 @@ def test_the_published_counts_of_2020_are_noted_as_privatized_except_in_interval
 
 def test_title_1_under_topdown_is_sent_to_a_mechanism(truth, cli, tmp_path):
     saipe, out = tmp_path / "ussd21.csv", ["--out", tmp_path / "out.csv"]
-    districts = {"state": 33, "district": [1, 2], "population": 900, "children": 200, "poor": 40}
+    districts = {"State Postal Code": "NH", "District ID": [1, 2], "children": 200, "poor": 40}
+    districts["Estimated Total Population"] = 900
     pd.DataFrame(districts).to_csv(saipe, index=False)
     for words in (
         ["assign", "title1", saipe, "--topdown", "title1"],

@@ -264,11 +264,6 @@ class Provenance(Frozen):
         return self.plan is not None or self.swap is not None
 
     @property
-    def is_published(self) -> bool:
-        """Whether they are of the 2020 census, and so had the Bureau's noise and no other."""
-        return self.year == 2020 and not (self.is_protected or self.invented)
-
-    @property
     def earlier_noise(self) -> tuple[str, ...]:
         """What to say of counts that are taken as true, if they have been protected."""
         if self.swap:
@@ -277,7 +272,7 @@ class Provenance(Frozen):
             return (
                 f"The counts taken as true were already privatized, by the plan {self.plan.name}.",
             )
-        return (PUBLISHED,) * self.is_published
+        return (PUBLISHED,) if self.year == 2020 and not self.invented else ()
 
     @property
     def imputed(self) -> tuple[Imputed, ...]:

@@ -25,7 +25,7 @@ _STATES_BLOCKS = f"the state's privatized blocks {WITHIN}, as its P.L. file or i
 def published_plan(*inputs: Counts) -> str | None:
     """The plan that the Bureau used, if the inputs are of the 2020 census and name none."""
     facts, schema = [counts.provenance for counts in inputs], inputs[0].schema
-    if any(own.is_protected for own in facts) or not any(own.is_published for own in facts):
+    if any(own.is_protected for own in facts) or all(own.year != 2020 for own in facts):
         return None
     if schema == HOUSING:
         return "2020-production-housing"

@@ -77,7 +77,7 @@ def find_tables(
     table = placed.table
     stated = [products_named(" ".join(file_ids(table))), {product} if product else set[str]()]
     named = products_named(file_name(table))
-    told = set.union(*stated, named)
+    told = set.union(*stated, named, {own.product for own in spelt.values() if own.product})
     if "pl" not in told and (sign := _sign_of_2000(spelt, values, year, told)):
         raise InputError(
             f"{table.source}: {sign}, of which we know only the P.L. 94-171 tables. Say that "
