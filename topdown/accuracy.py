@@ -160,7 +160,8 @@ def compare(
     adders = {name: indicator(q.group) for name, q in parse_queries(truth.schema, asked).items()}
     wanted = _memberships(truth, levels)
     table = error_table(truth, private, wanted, adders, sizes)
-    notes += (*table.attrs["notes"], *_empty(table, wanted), *given[0].provenance.earlier_noise)
+    empty = () if sizes == BUREAU else _empty(table, wanted)
+    notes = (*given[0].provenance.earlier_noise, *empty, *notes, *table.attrs["notes"])
     if truth.provenance.is_protected and not private.provenance.is_protected:
         notes += ("The counts given as true are privatized: is the order right?",)
     table.attrs["notes"] = list(notes)

@@ -421,7 +421,6 @@ def test_a_state_that_does_not_fit_is_refused(state, county, states):
         (few, {"within": state.at("county")}, "give the state .* by block"),
         (renumbered, {"within": state}, "of the same census"),
         (county, {"within": coarse(state), "fill": False}, "a fuller table"),
-        (county, {"within": state, "whole": True}, "only one of"),
         (
             county.with_provenance(year=2010),
             {"within": state.with_provenance(year=2020)},
@@ -430,6 +429,14 @@ def test_a_state_that_does_not_fit_is_refused(state, county, states):
     ]:
         with pytest.raises(InputError, match=message):
             topdown.run(truth, **options)
+
+
+def test_whole_says_that_the_file_of_within_is_all_there_is(states):
+    county = part(states, "44001")
+    county = county.with_provenance(whole_states=(), partial_states=("44",))
+    tract = part(county, county.spine.geoids("tract")[0])
+    notes = [topdown.run(tract, within=county, whole=own).assumptions for own in (False, True)]
+    assert ["stand-in" in " ".join(own) for own in notes] == [True, False]
 
 
 @pytest.mark.parametrize("real", [False, True])
