@@ -17,7 +17,7 @@ from ...topdown.groups import intersection
 from ...topdown.wording import group_words
 from ..area_columns import Formula, read_columns, terms
 from .by_area import Wording, over
-from .protocol import NO_LEVEL, Evaluator, Outcome
+from .protocol import NO_LEVEL, Evaluator, Outcome, classes_of
 
 METHODS = ("plain", "weighted", "filtered")
 FIGURES = ("support", "others", "gap", "polarized")
@@ -215,7 +215,7 @@ class RegressionEvaluator(Evaluator):
         return np.where(is_decision, 0, -np.inf), np.where(is_decision, 1, np.inf), is_decision
 
     def cell_classes(self) -> Ints:
-        return np.unique(self._cells, axis=1, return_inverse=True)[1].ravel()
+        return classes_of(self._cells)
 
     def wording(self, measure: str) -> Wording:
         """What a report calls one of the measures."""
@@ -260,12 +260,12 @@ def _are_shares(cast: Floats) -> bool:
 
 def _regions_of(precincts: Membership, regions: Membership | None) -> Ints:
     """Each precinct's region, or -1."""
-    region = np.zeros(len(precincts) + 1, np.int64)
-    if regions is not None:
-        region[precincts.of_leaf] = regions.of_leaf
-        if (cut := (region[precincts.of_leaf] != regions.of_leaf) & (precincts.of_leaf >= 0)).any():
-            raise InputError(
-                f"{precincts.name} {precincts.geoids[precincts.of_leaf[cut.argmax()]]} lies in "
-                f"more than one {regions.name}: fit the lines by areas that hold whole precincts"
-            )
-    return region[:-1]
+    if regions is None:
+        return np.zeros(len(precincts), np.int64)
+    region, cut = precincts.within(regions.unsplit())
+    if len(cut):
+        raise InputError(
+            f"{precincts.name} {precincts.geoids[precincts.of_leaf[cut[0]]]} lies in "
+            f"more than one {regions.name}: fit the lines by areas that hold whole precincts"
+        )
+    return region

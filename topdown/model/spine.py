@@ -17,10 +17,11 @@ from ...core import Codes, Flags, InputError, Ints, Ints32, Routine, fold, unkno
 from ...geography import Spine
 from ...geography.kinds import SPINE
 from ...geography.spine import CENSUS_DIGITS, is_census, run_starts
+from ...geography.states import PUERTO_RICO
 from ..areas import SHAPING_KINDS, off_spine
 from ..counts import Counts
 from ..plan import Plan
-from ..provenance import ADULTS, Universe
+from ..provenance import ADULTS
 
 SHAPING = (*SHAPING_KINDS, "place_status", "mcd_status")
 """The columns of ``areas`` by which the spine is reshaped."""
@@ -47,7 +48,6 @@ _SPARE_UNITS = 13  # a group holds at most this many more units than the root of
 # The functional statuses of governments, and four places that count as primitive without one.
 _GOVERNED_SUBDIVISIONS, _GOVERNED_PLACES = "ABC", "ABF"
 _PRIMITIVE_PLACES = ("2236255", "1150000", "1571550", "2071450")
-_PUERTO_RICO = b"72"
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,12 +74,11 @@ def require_runnable(counts: Counts, plan: Plan) -> Counts:
             f"these counts are by {kind.words}, which plan {plan.name!r} never measures: the error "
             f"of a {kind.words} is that of its blocks. {remedy}"
         )
-    for fact in counts.provenance.assumed:
-        if isinstance(fact, Universe) and fact != ADULTS:
-            raise InputError(
-                "TopDown adds noise to everyone in an area, so it cannot run on a part of them. "
-                f"{fact} Give a table of the whole population beside it, such as P1"
-            )
+    if (limit := counts.provenance.universe) not in (None, ADULTS):
+        raise InputError(
+            "TopDown adds noise to everyone in an area, so it cannot run on a part of them. "
+            f"{limit} Give a table of the whole population beside it, such as P1"
+        )
     return counts
 
 
@@ -212,7 +211,7 @@ def primitive_areas(counts: Counts) -> tuple[Ints, Codes]:
         column = _column(counts, kind)
         own = pd.to_numeric(column.categories.to_series().str[-5:], errors="coerce").fillna(0)
         code = np.append(own.to_numpy(np.int64), 0)[column.codes]
-        number = number * 10**5 + code * (counted & (states != _PUERTO_RICO))
+        number = number * 10**5 + code * (counted & (states != PUERTO_RICO.encode()))
     prim, numbers = pd.factorize(number, sort=True)
     return prim, np.strings.zfill(numbers.astype("S10"), 10)
 
