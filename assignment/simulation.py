@@ -263,7 +263,7 @@ def smallest_epsilon(
 def _worst(run: Disparity, outcome: str) -> str:
     """Who has the worst rate, and what to try in its place."""
     rows = run.outcome(outcome)
-    worst = rows.loc[rows["correct"].idxmin(), [*run.problem.keys, *rows.filter(["name"])]]
+    worst = rows.nsmallest(1, "correct").filter([*run.problem.keys, "name"]).iloc[0]
     return (
         f", for {', '.join(map(str, dict.fromkeys(worst)))}. A count that lies on a threshold goes "
         "either way under the least noise: bound reliable_share instead, or round the noise "
