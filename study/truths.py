@@ -19,7 +19,7 @@ from ..topdown.counts import as_truth
 from ..topdown.files.download.products import is_state_code
 from .outcomes.own import OutcomeLike, as_outcomes
 from .outcomes.protocol import Evaluator
-from .saipe import or_saipe, read_saipe
+from .saipe import read_saipe, refuse_saipe
 
 _LAYOUT = ("mapping", "levels", "attributes", "groups", "universe", "kind", "year", "product")
 _TABLES = ("all_tables",)
@@ -128,10 +128,6 @@ class Truth(Frozen):
             raise InputError("give the truth as either file or synthetic")
         if self.synthetic and (needless := self.model_fields_set & {*_LAYOUT, *_TABLES, *_PUBLIC}):
             raise InputError(f"{min(needless)} has no meaning for a synthetic truth")
-        if self.whole and self.within is not None:
-            raise InputError(
-                "a whole truth lies within no other: give only one of whole and within"
-            )
         return self
 
     @property
@@ -168,8 +164,11 @@ class Truth(Frozen):
             counts = read_saipe(self.file)
         else:
             layout = {key: getattr(self, key) for key in (*_LAYOUT, *_TABLES, *_PUBLIC)}
-            with or_saipe(self.file):
+            try:
                 counts = topdown.read(self.file, seed=self.fill_seed, **layout)
+            except InputError:
+                refuse_saipe(self.file[0])
+                raise
         if self.fill:
             everything = self.fill is True
             counts = topdown.fill(

@@ -20,6 +20,7 @@ from .swapping.settings import Swap
 from .wording import attribute_words
 
 NO_QUARTERS = "The input does not tell group quarters apart, so everyone is put in a household."
+PUBLISHED = "The counts taken as true were already privatized, as they are of the 2020 census."
 ESTIMATORS = ("bureau", "pooled", "shrunk")
 COLUMN_LISTS = ("cut_areas", "extracts", "attached", "public")
 """The fields of `Provenance` that name columns of ``areas``."""
@@ -260,6 +261,17 @@ class Provenance(Frozen):
     def is_protected(self) -> bool:
         """Whether a plan or a swap is known to have made the counts."""
         return self.plan is not None or self.swap is not None
+
+    @property
+    def earlier_noise(self) -> tuple[str, ...]:
+        """What to say of counts that are taken as true, if they have been protected."""
+        if self.swap:
+            return (f"The counts taken as true were already swapped: {self.swap}.",)
+        if self.plan:
+            return (
+                f"The counts taken as true were already privatized, by the plan {self.plan.name}.",
+            )
+        return (PUBLISHED,) if self.year == 2020 and not self.invented else ()
 
     @property
     def imputed(self) -> tuple[Imputed, ...]:

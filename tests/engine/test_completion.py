@@ -9,7 +9,7 @@ import pytest
 
 from censusdp import InputError, study, topdown
 from censusdp.geography import Spine
-from censusdp.geography.states import SIZES, county_tracts
+from censusdp.geography.states import SIZES, county_people, county_tracts
 from censusdp.topdown.conformance import conform
 from censusdp.topdown.provenance import ADULTS, HOUSEHOLDS
 from censusdp.topdown.schema import HISPANIC, VOTINGAGE
@@ -239,6 +239,7 @@ def test_a_few_units_get_siblings_at_each_level_where_they_look_cut(people, size
 
 def test_the_counties_tracts_add_up_to_those_with_people():
     assert (len(county_tracts()), sum(county_tracts().values())) == (3_143, 73_057 - 526)
+    assert (len(county_people()), sum(county_people().values())) == (3_143, 308_745_538)
 
 
 def test_a_county_that_is_one_town_gets_no_more_tracts():
@@ -420,7 +421,6 @@ def test_a_state_that_does_not_fit_is_refused(state, county, states):
         (few, {"within": state.at("county")}, "give the state .* by block"),
         (renumbered, {"within": state}, "of the same census"),
         (county, {"within": coarse(state), "fill": False}, "a fuller table"),
-        (county, {"within": state, "whole": True}, "only one of"),
         (
             county.with_provenance(year=2010),
             {"within": state.with_provenance(year=2020)},
@@ -429,6 +429,14 @@ def test_a_state_that_does_not_fit_is_refused(state, county, states):
     ]:
         with pytest.raises(InputError, match=message):
             topdown.run(truth, **options)
+
+
+def test_whole_says_that_the_file_of_within_is_all_there_is(states):
+    county = part(states, "44001")
+    county = county.with_provenance(whole_states=(), partial_states=("44",))
+    tract = part(county, county.spine.geoids("tract")[0])
+    notes = [topdown.run(tract, within=county, whole=own).assumptions for own in (False, True)]
+    assert ["stand-in" in " ".join(own) for own in notes] == [True, False]
 
 
 @pytest.mark.parametrize("real", [False, True])
