@@ -38,8 +38,13 @@ scenarios = [{ plan = "2020-production" }]
 counts = [{ levels = ["block_group"], queries = ["total"], against = ["diversity"] }]
 ratios = [{ levels = ["tract"], ratios = ["black/total"] }]
 rates = [{ events = "events.csv", count = "deaths" }]
-districts = [{ random = 100, seats = 8 }]
 regression = [{ level = "block_group", columns = "events.csv", votes = "yes/yes+no", groups = "black" }]
+"""
+PLANS = """
+replicates = 5
+truth = "tenth.parquet"
+scenarios = [{ plan = "2020-production" }]
+districts = [{ random = 100, seats = 8 }]
 """
 RULES = """
 rule = [{ name = "rare", when = { fewer_than = 10, same = ["area", "race"] }, remove = ["race"] }]
@@ -49,7 +54,8 @@ replicates = 10
 model = { outcome = "income", group = "race", reference = "White", controls = ["age", "sex"] }
 protection = [{ method = "rules", rules = "rules.toml" }]
 """
-TEXTS = {"study": STUDY, "outcomes": OUTCOMES, "rules": RULES, "disparity": DISPARITY}
+TEXTS = {"study": STUDY, "outcomes": OUTCOMES, "plans": PLANS}
+TEXTS |= {"rules": RULES, "disparity": DISPARITY}
 
 
 def write_inputs(size):
@@ -155,6 +161,7 @@ def jobs(size):
         ),
         "study study.toml": lambda: study.run_study("study.toml", "out"),
         "study outcomes.toml": lambda: study.run_study("outcomes.toml", "out"),
+        "study plans.toml": lambda: study.run_study("plans.toml", "out"),
         "budget noise": lambda: study.noise_errors("2020-production"),
         "budget sweep truth.parquet --level tract --query total --rho 1,2 --replicates 2": lambda: (
             study.compare_plans(
