@@ -223,9 +223,11 @@ def plan() -> None:
 @plan.command("list")
 def list_plans() -> None:
     """List the built-in plans, with the privacy loss that each really has."""
-    for name in topdown.plan_names():
+    names = topdown.plan_names()
+    width = 2 + max(map(len, names))
+    for name in names:
         plan = topdown.load_plan(name)
-        click.echo(f"{name:<25}{plan.description}\n{'':<25}{topdown.describe_loss(plan)}")
+        click.echo(f"{name:<{width}}{plan.description}\n{'':<{width}}{topdown.describe_loss(plan)}")
     click.echo("No loss covers a plan's invariants, which `censusdp plan show NAME` lists.")
 
 

@@ -408,6 +408,11 @@ class Provenance(Frozen):
             )
         if self.estimator not in (None, "bureau"):
             sentences.append(Routine(f"The estimator was {self.estimator!r}, not the Bureau's."))
+        if self.estimator == "shrunk":
+            sentences.append(
+                "That estimator makes the smallest units look like their neighbours, so "
+                "segregation among them is understated."
+            )
         if self.swap is not None:
             sentences.append(Routine(f"These counts are swapped: {self.swap}."))
         return tuple(dict.fromkeys(sentences))

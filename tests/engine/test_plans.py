@@ -219,3 +219,7 @@ def test_the_full_schema_keeps_its_age_limits(states):
     ages = private["age"].astype(int).groupby(private["hhgq"], observed=True)
     assert ages.min()["nursing"] >= 20
     assert 16 <= ages.min()["college"] <= ages.max()["college"] <= 65
+
+
+def test_the_list_of_plans_sets_each_name_apart(cli):
+    assert set(topdown.plan_names()) <= set(cli("plan", "list").output.split())

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from censusdp import InputError, topdown
+from censusdp.core.notes import sort_notes
 
 
 @pytest.fixture(scope="module")
@@ -84,3 +85,16 @@ def test_every_seed_takes_the_same_things(truth, kind):
         assert not first.equals(other)
         with pytest.raises(InputError, match="a seed must be"):
             job(-1)
+
+
+def test_shrunk_counts_say_that_they_understate_segregation(truth):
+    for estimator in ("pooled", "shrunk"):
+        notes = sort_notes(topdown.run(truth, seed=1, estimator=estimator).assumptions)
+        assert any("understated" in note for note in notes.important) == (estimator == "shrunk")
+
+
+def test_a_total_that_its_groups_match_is_not_called_unread():
+    table = {"GEOID": ["44001", "44003"], "total": [5, 9], "owners": [2, 4], "renters": [3, 5]}
+    counts = topdown.read(pd.DataFrame(table))
+    assert counts.total == 14
+    assert not any("not read" in note for note in counts.assumptions)

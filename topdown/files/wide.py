@@ -57,6 +57,7 @@ def read_wide(
     table = placed.table
     placed.check_distinct()
     doubts: tuple[str, ...] = ()
+    checked = None  # a total that the groups were found to match
     is_guessed = not (mapping.is_wide or named)
     if not mapping.is_wide:
         is_census = base is None or is_built_in(base, "cenrace")
@@ -64,6 +65,7 @@ def read_wide(
             mapping = layout
         else:
             groups, doubts = _named_groups(placed, base, named)
+            checked = None if base else table.find(*TOTAL_COLUMNS)
             mapping = TableMapping.model_validate({"columns": groups})
             if base is None and all(cells == {_OWN: name} for name, cells in groups.items()):
                 base = Schema(attributes=(Attribute(name=_OWN, labels=tuple(groups)),))
@@ -72,18 +74,19 @@ def read_wide(
     used = {table.column(term) for key in keys for term in _terms(table, key)[::2]}
     others = other_columns(placed, used)
     counts = replace(counts, areas=placed.areas(used)).attach(others, in_order=True)
-    if is_guessed and (unread := _unread(others)):
+    if is_guessed and (unread := _unread(others, checked)):
         doubts += (unread,)
     counts = counts.assuming(*partial_units(placed, sorted(used)))
     return counts.assuming(*placed.assumptions, *doubts).with_provenance(year=apparent_year(table))
 
 
-def _unread(others: pd.DataFrame) -> str:
+def _unread(others: pd.DataFrame, total: str | None) -> str:
     """A sentence for the columns that look like counts and were not read, if there are any."""
     names = [
         str(name)
         for name, column in others.select_dtypes("integer").items()
-        if not (is_votes(str(name), column) or _NOT_PEOPLE.fullmatch(fold(str(name))))
+        if name != total
+        and not (is_votes(str(name), column) or _NOT_PEOPLE.fullmatch(fold(str(name))))
     ]
     if not names:
         return ""
