@@ -78,9 +78,7 @@ def demo(out: Path, workers: int | None) -> None:
     TopDown's output drives segregation indices, Section 203 and Title I, at the 2020 budget and at
     a tight one. The folder's manifest.toml is a study file to start your own from.
     """
-    click.echo(
-        "Privatizing an invented state. The first run ever also compiles the engine.", err=True
-    )
+    click.echo("Privatizing an invented state.", err=True)
     run_and_tell(study.demo_study(), out, workers=workers)
 
 

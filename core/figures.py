@@ -151,11 +151,17 @@ def short_ticks(axis: Axis) -> None:
 def as_svg(figure: Figure) -> str:
     """A figure as SVG, whose text stays text, so that whatever shows it chooses the font."""
     from matplotlib import rc_context
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
 
-    svg = io.StringIO()
+    svg, canvas, dpi = io.StringIO(), figure.canvas, figure.dpi
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "-"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _MISSING)
-        figure.savefig(svg, format="svg", dpi=_DOTS_PER_INCH, metadata={"Date": None})
+        try:  # savefig would draw it twice, the first time only to lay it out.
+            figure.dpi = _DOTS_PER_INCH
+            FigureCanvasSVG(figure).print_svg(svg, metadata={"Date": None})
+        finally:
+            figure.set_canvas(canvas)
+            figure.dpi = dpi
     return _NOT_XML.sub("\N{REPLACEMENT CHARACTER}", svg.getvalue())
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,11 +13,13 @@ from ..core.names import listed, plain
 from ..mechanisms import Epsilon, Rho
 from ..mechanisms.budget import DELTA
 from ..mechanisms.noise import Noise
-from .counts import Counts
 from .plan import Plan, PlanLike, load_plan
 from .plan_parts import Invariant, Level
-from .provenance import Inferred
 from .secrets import Exposure, exposures, has_census_levels, is_everything
+
+if TYPE_CHECKING:
+    from .counts import Counts
+    from .provenance import Inferred
 
 SWAP_INVARIANTS = (
     "each unit's people, adults, housing and group quarters; every count of each state"
@@ -142,13 +145,13 @@ def describe_loss(plan: PlanLike, delta: float = DELTA) -> str:
     return f"{loss}{both} (pure differential privacy)"
 
 
-def describe_privacy(subject: Counts | PlanLike, delta: float = DELTA) -> str:
+def describe_privacy(subject: "Counts | PlanLike", delta: float = DELTA) -> str:
     """The privacy loss of protected counts or of a plan, and everything that it does not cover.
 
     An *invariant* gets no noise, so the loss says nothing of what it reveals. Some are the plan's
     choice. Others are read off the true counts, such as which units hold anyone.
     """
-    if not isinstance(subject, Counts):
+    if isinstance(subject, PlanLike):
         return f"{describe_loss(subject, delta)}. {describe_invariants(subject)}"
     made = subject.provenance
     if made.swap:
@@ -160,9 +163,9 @@ def describe_privacy(subject: Counts | PlanLike, delta: float = DELTA) -> str:
     return f"{loss}. {describe_invariants(subject)}"
 
 
-def describe_invariants(subject: Counts | PlanLike) -> str:
+def describe_invariants(subject: "Counts | PlanLike") -> str:
     """The sentences of `describe_privacy` that follow the loss."""
-    if not isinstance(subject, Counts):
+    if isinstance(subject, PlanLike):
         plan = load_plan(subject)
         first = plan.tie.plan if plan.tie else plan
         exact = _exact(first, first.invariants) + [
@@ -193,7 +196,7 @@ def _exact(plan: Plan, rules: Iterable[Invariant]) -> list[str]:
     return [f"{r.query} by {plain(r.level)}{parts * r.each_part}" for r in rules]
 
 
-def _is_implied(fact: Inferred, plan: Plan | None) -> bool:
+def _is_implied(fact: "Inferred", plan: Plan | None) -> bool:
     """Whether an invariant already tells which units hold anyone, so that no list hides it."""
     if fact.what != "units" or plan is None or fact.of not in plan.level_names:
         return False
