@@ -1,6 +1,7 @@
 """A plan: everything that the Bureau chose for one release, built in or a user's own."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -319,6 +320,11 @@ def _built_in(name: str) -> Plan:
     return read_toml(plan_file(name), Plan)
 
 
+def own_copy(plan: Plan) -> Plan:
+    """A plan that shares no table of shares with this one, so that a cache's cannot be edited."""
+    return deepcopy(plan, {id(plan.schema): plan.schema})
+
+
 def load_plan(plan: PlanLike, *, rho: Number | None = None, epsilon: Number | None = None) -> Plan:
     """A built-in plan by its name, or the plan in a TOML file.
 
@@ -329,7 +335,7 @@ def load_plan(plan: PlanLike, *, rho: Number | None = None, epsilon: Number | No
     if rho is not None and epsilon is not None:
         raise InputError("give the budget as either rho or epsilon")
     if isinstance(plan, str) and (name := built_in_name(plan)):
-        plan = _built_in(name)
+        plan = own_copy(_built_in(name))
     loaded = plan if isinstance(plan, Plan) else read_toml(plan_file(plan), Plan)
     if rho is not None:
         return loaded.with_budget(Rho(rho))

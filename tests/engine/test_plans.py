@@ -223,3 +223,11 @@ def test_the_full_schema_keeps_its_age_limits(states):
 
 def test_the_list_of_plans_sets_each_name_apart(cli):
     assert set(topdown.plan_names()) <= set(cli("plan", "list").output.split())
+
+
+def test_editing_a_loaded_plan_changes_no_later_load_or_run():
+    truth, plan = topdown.synth(100, 1), topdown.load_plan("2021-04-eps4")
+    before, first = plan.toml(), topdown.run(truth, plan, 1)
+    plan.levels[-1].queries["detailed"] /= 100
+    assert topdown.load_plan("2021-04-eps4").toml() == before
+    assert (topdown.run(truth, "2021-04-eps4", 1).histogram != first.histogram).nnz == 0

@@ -398,12 +398,17 @@ def test_moments_skip_what_is_missing():
     np.testing.assert_allclose(figures["size"], frame.abs().mean())
 
 
-def test_a_manifest_of_version_1_reruns_to_its_tables():
+def test_a_manifest_of_version_1_reruns_with_the_same_noise():
+    """Version 0.1 chose otherwise among equally good roundings, which moves a count by 1."""
     folder = Path(__file__).parents[1] / "stored" / "version1" / "study"
-    results = study.run_study(folder / "manifest.toml")
-    for name in ("count_places", "index_regions"):
-        stored, figures = pd.read_csv(folder / f"{name}.csv"), ["true", "first", "bias", "rmse"]
-        np.testing.assert_allclose(results[name][figures], stored[figures], atol=1e-12)
+    manifest = study.read_study(folder / "manifest.toml")
+    results, other = (study.run_study(manifest.model_copy(update={"seed": s})) for s in (5, 6))
+    assert any("written with censusdp 0.1.0" in note for note in results.assumptions())
+    for name, rounding in (("count_places", 1 + 1e-9), ("index_regions", 5e-4)):
+        stored, figures = pd.read_csv(folder / f"{name}.csv"), ["first", "bias", "rmse"]
+        np.testing.assert_allclose(results[name]["true"], stored["true"], atol=1e-12)
+        np.testing.assert_allclose(results[name][figures], stored[figures], atol=rounding)
+        assert (other[name][figures] - stored[figures]).abs().max().min() > 5 * rounding
 
 
 def test_no_mapping_may_be_said_with_none():

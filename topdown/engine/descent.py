@@ -18,6 +18,7 @@ from ..model.moves import moved
 from ..model.pooling import pool
 from ..model.tree import Tree, TreeLevel
 from ..solvers.fast import INFEASIBLE, UNSETTLED
+from ..solvers.lanes import LANES
 from ..solvers.settling import solve_settled
 from ..solvers.staging import Solver
 from ..sparse import Rows, narrowed, placed, row_range, stacked
@@ -279,12 +280,13 @@ def _less_memory(level: TreeLevel) -> str:
 
 def _family_bytes(level: TreeLevel, support: Ints32, children: int) -> int:
     """The memory that the largest stage of one of a level's families takes."""
-    most = 0
+    most, width = 0, int(children + _CHILDREN_A_CELL)
+    padded = max(width, -(-int(children) // LANES) * LANES)  # which only held stages notice
     for stage in level.stages:
         cells = len(np.unique(stage.coarse[support]) if len(stage.coarse) else support)
         held = _BYTES_IF_COUPLED if stage.coupled else _BYTES_IF_APART
-        most = max(most, cells * (_BYTES_A_VARIABLE if stage.held < 0 else held))
-    return most * int(children + _CHILDREN_A_CELL)
+        most = max(most, cells * (_BYTES_A_VARIABLE * width if stage.held < 0 else held * padded))
+    return most
 
 
 def _require_room_for_the_rest(tree: Tree, depth: int, parts: list[Published]) -> None:

@@ -19,7 +19,7 @@ from ...core import Floats, Ints, Ints32
 from ...mechanisms.noise import Noise
 from ..accounting import costs, noise_for
 from ..conformance import merged_query, structural_zeros
-from ..plan import Plan
+from ..plan import Plan, own_copy
 from ..plan_parts import Level
 from ..schema import Query, Schema
 from .partitions import coarsest_cells, splits
@@ -207,7 +207,7 @@ def query_strategy(plan: Plan, schema: Schema) -> QueryStrategy:
 
 @lru_cache(4)
 def _kept_strategy(request: _Request) -> QueryStrategy:
-    return _strategy(request.plan, request.schema)
+    return _strategy(own_copy(request.plan), request.schema)
 
 
 def _strategy(plan: Plan, schema: Schema) -> QueryStrategy:

@@ -14,7 +14,7 @@ from ...mechanisms.noise import keyed_bits
 from .lanes import LANES, as_bits, count_bits, from_bits, get, largest, put, total, zeros
 
 CLOSED = 2.0**200  # the cost of passing a bound, beside which any other is lost in rounding
-_WORD = 64
+WORD = 64  # children
 
 
 class Network(NamedTuple):
@@ -92,7 +92,7 @@ def balance(network: Network, key: np.uint64) -> bool:
     No reduced cost may be negative. Arcs should come before those that lead to them.
     """
     (points, width), ways = network.surplus.shape, len(network.ends)
-    words = -(-width // _WORD)
+    words = -(-width // WORD)
     nodes, moves = np.zeros((4, points * words), np.int64), np.zeros((2, ways * words), np.int64)
     search = _Search(words, nodes[0], nodes[1], nodes[2], nodes[3], moves[0], moves[1])
     starts, listed = np.zeros(points + 2, np.int32), np.empty(ways, np.int32)
@@ -133,7 +133,7 @@ def _begin(network: Network, search: _Search) -> int:
         for c in range(0, width, LANES):
             i = point * width + c
             put(surplus, i, get(surplus, i) + sign * get(network.flow, arc * width + c))
-            search.free[way * words + c // _WORD] |= _free(get(costs, arc * width + c)) << c % _WORD
+            search.free[way * words + c // WORD] |= _free(get(costs, arc * width + c)) << c % WORD
     for point in range(len(surplus)):
         if network.shared[point]:
             own = zeros()
@@ -148,8 +148,8 @@ def _begin(network: Network, search: _Search) -> int:
             continue
         for c in range(0, width, LANES):
             own = get(surplus, point * width + c)
-            search.spare[point * words + c // _WORD] |= as_bits(own) << c % _WORD
-            search.short[point * words + c // _WORD] |= as_bits(0 - own) << c % _WORD
+            search.spare[point * words + c // WORD] |= as_bits(own) << c % WORD
+            search.short[point * words + c // WORD] |= as_bits(0 - own) << c % WORD
             units += max(own, 0)
     return int(total(units))
 
@@ -206,8 +206,8 @@ def _open_a_move(network: Network, search: _Search) -> bool:
                 tail = search.reach[_place(shared, words, ends[2 * arc + 1], word)]
                 if head == tail:
                     continue
-                first, rising, falling = arc * width + word * _WORD, 0, 0
-                for c in range(0, min(_WORD, width - word * _WORD), LANES):
+                first, rising, falling = arc * width + word * WORD, 0, 0
+                for c in range(0, min(WORD, width - word * WORD), LANES):
                     inward = from_bits(head >> c) - from_bits(tail >> c)
                     up = get(rise, first + c) - inward * shift
                     down = get(fall, first + c) + inward * shift
@@ -231,12 +231,12 @@ def _open_a_move(network: Network, search: _Search) -> bool:
 def _sweep(network: Network, search: _Search, paths: _Paths, sweep: int, key: np.uint64) -> int:
     """Send units from the surpluses in reach, in a random order. Gives how many were sent."""
     sent, size = 0, len(search.spare)
-    i = _below(size, key, 0)
+    i = below(size, key, 0)
     for _ in range(size):
         i = i + 1 if i + 1 < size else 0
         while search.spare[i] & search.reach[i]:
             key, waiting = keyed_bits(key, np.uint64(1)), search.spare[i] & search.reach[i]
-            point, c = i // search.words, i % search.words * _WORD + _any_bit(waiting, key, 0)
+            point, c = i // search.words, i % search.words * WORD + _any_bit(waiting, key, 0)
             length = _find_path(network, search, paths, sweep, key, point, c)
             if length:
                 _send(network, search, paths.path[:length])
@@ -252,18 +252,18 @@ def _find_path(
     ends, shared, words, cursors = network.ends, network.shared, search.words, paths.cursors
     length = 0
     while True:
-        own, span, bit = (0, words, -1) if shared[point] else (c, 1, 1 << c % _WORD)
+        own, span, bit = (0, words, -1) if shared[point] else (c, 1, 1 << c % WORD)
         if network.surplus[point, own] < 0:
             return length
-        search.reach[point * words + own // _WORD] &= ~bit
+        search.reach[point * words + own // WORD] &= ~bit
         node, first = point * network.surplus.shape[1] + own, paths.starts[point]
         places = (paths.starts[point + 1] - first) * span
         if cursors[node, 0] != sweep:
             cursors[node, 0], cursors[node, 2] = sweep, places
-            cursors[node, 1] = _below(places, key, node + 1)
+            cursors[node, 1] = below(places, key, node + 1)
         place, left, found = cursors[node, 1], cursors[node, 2], 0
         while left:
-            way, word = paths.ways[first + place // span], place % span + own // _WORD
+            way, word = paths.ways[first + place // span], place % span + own // WORD
             found = search.onward[way * words + word] & search.free[way * words + word] & bit
             found &= search.reach[_place(shared, words, ends[way], word)]
             if found:
@@ -271,7 +271,7 @@ def _find_path(
             place, left = place + 1 if place + 1 < places else 0, left - 1
         cursors[node, 1], cursors[node, 2] = place, left
         if found:
-            point, c = ends[way], word * _WORD + _any_bit(found, key, -1 - node)
+            point, c = ends[way], word * WORD + _any_bit(found, key, -1 - node)
             paths.path[length, 0], paths.path[length, 1], length = way, c, length + 1
         elif length:
             length -= 1
@@ -286,7 +286,7 @@ def _send(network: Network, search: _Search, path: Ints32) -> None:
     words = search.words
     for step in range(len(path)):
         way, c = path[step, 0], path[step, 1]
-        arc, word, bit = way >> 1, c // _WORD, 1 << c % _WORD
+        arc, word, bit = way >> 1, c // WORD, 1 << c % WORD
         move(network, arc, c, 1 - 2 * (way & 1))
         if (network.fall if way & 1 else network.rise)[arc, c] > 0:
             search.free[way * words + word] &= ~bit
@@ -294,7 +294,7 @@ def _send(network: Network, search: _Search, path: Ints32) -> None:
         for side in range(2):
             point = network.ends[way ^ side]
             own, node = (0, -1) if network.shared[point] else (c, bit)
-            i = point * words + own // _WORD
+            i = point * words + own // WORD
             network.surplus[point, own] += 1 - 2 * side
             search.reach[i] |= node
             if not network.surplus[point, own]:
@@ -305,12 +305,12 @@ def _send(network: Network, search: _Search, path: Ints32) -> None:
 @lean_kernel
 def _any_bit(bits: int, key: np.uint64, counter: int) -> int:
     """The position of one of the bits that are set, at random."""
-    for _ in range(_below(count_bits(bits), key, counter)):
+    for _ in range(below(count_bits(bits), key, counter)):
         bits &= bits - 1
     return int(count_bits(~bits & (bits - 1)))
 
 
 @lean_kernel
-def _below(limit: int, key: np.uint64, counter: int) -> int:
+def below(limit: int, key: np.uint64, counter: int) -> int:
     """A random whole number below a limit: 31 random bits, scaled. Counter 1 makes the next key."""
     return int((np.int64(keyed_bits(key, np.uint64(2 * counter)) >> np.uint64(33)) * limit) >> 31)

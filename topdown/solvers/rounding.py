@@ -13,7 +13,7 @@ from ...mechanisms.noise import keyed_bits
 from ..model.tree import UNBOUNDED
 from .family import Family
 from .fitting import set_sums
-from .flow import CLOSED, Network, balance, move, step_cost
+from .flow import CLOSED, WORD, Network, balance, below, move, step_cost
 from .lanes import LANES, blank_table, clear, get, put, tables, total, zeros
 
 _FINE = 1024  # fitted values are snapped to this grid, so that rounding error cannot tip a half
@@ -38,15 +38,32 @@ def round_family(
     family: Family, fitted: Floats, grid: int, excess: int, key: np.uint64
 ) -> tuple[Floats, bool]:
     """The rounded counts [cell, child], and whether they meet every constraint."""
-    network = build_network(family, fitted, grid, excess)
-    heap, keys = np.empty(family.children, np.int32), np.empty((2, family.children))
+    # The flow serves children a word at a time, so the first of several words must be anyone's.
+    children = family.children
+    turn = below(children, key, _JITTER_COUNTERS) if children > WORD else 0
+    fitted = _turned(fitted, children, turn)
+    network = build_network(family, fitted, turn, grid, excess)
+    heap, keys = np.empty(children, np.int32), np.empty((2, children))
     _largest_remainders(network, family.parent, fitted, key, heap, keys)
-    return network.flow[: len(fitted)], balance(network, key)
+    feasible = balance(network, key)
+    return _turned(network.flow[: len(fitted)], children, -turn), feasible
 
 
 @kernel
-def build_network(family: Family, fitted: Floats, grid: int, excess: int) -> Network:
-    """The network with each arc at its own target.
+def _turned(table: Floats, children: int, turn: int) -> Floats:
+    """The table with its children in a circle, from the one at ``turn`` on."""
+    if not turn:
+        return table
+    found = blank_table(len(table), children)
+    for line in range(len(table)):
+        for c in range(children):
+            found[line, c] = table[line, (c + turn) % children]
+    return found
+
+
+@kernel
+def build_network(family: Family, fitted: Floats, turn: int, grid: int, excess: int) -> Network:
+    """The network with each arc at its own target, for a fit whose children are turned.
 
     The cells' arcs come first, and arc ``i`` of a set leads to point ``i``. The next point has the
     children's totals. It is the source, unless states are split: then each has a point and an arc.
@@ -61,6 +78,8 @@ def build_network(family: Family, fitted: Floats, grid: int, excess: int) -> Net
         ends, shared, surplus, grid, np.zeros(arcs), np.zeros(arcs),
         own[0], own[1], own[2], own[3], own[4], own[5], own[6],
     )  # fmt: skip
+    lower = _turned(family.lower, family.children, turn)
+    upper = _turned(family.upper, family.children, turn)
     for i in range(len(number)):
         arc = number[i]
         if arc >= 0:
@@ -68,13 +87,13 @@ def build_network(family: Family, fitted: Floats, grid: int, excess: int) -> Net
             ends[2 * arc] = source if drains else arc
             ends[2 * arc + 1] = number[above[i]] if above[i] >= 0 else top
             network.weight[arc], network.excess[arc] = family.weight[i], excess * (i < cells)
-            _aim(network, arc, sums, family.lower, family.upper, i)
+            _aim(network, arc, sums, lower, upper, i)
     shared[source] = True
     for s in range(len(family.parent)):
         shared[s], surplus[s, 0] = True, -family.parent[s]
         surplus[source, 0] += family.parent[s]
     if states:
-        _add_states(network, family, fitted, top, tables(3, 1, width))
+        _add_states(network, family, fitted, turn, top, tables(3, 1, width))
     return network
 
 
@@ -100,14 +119,17 @@ def _aim(network: Network, arc: int, sums: Floats, lower: Floats, upper: Floats,
 
 
 @lean_kernel
-def _add_states(network: Network, family: Family, fitted: Floats, top: int, line: Floats) -> None:
+def _add_states(
+    network: Network, family: Family, fitted: Floats, turn: int, top: int, line: Floats
+) -> None:
     """Each state supplies its total, along an arc that is open to its own parts alone."""
     for state in range(len(family.state)):
         arc, point = top + state, top + 1 + state
         clear(line)
         for c in range(len(family.state)):
-            if family.state[c] == state:
-                network.surplus[point, 0], line[2, 0, c] = family.state_total[c], UNBOUNDED
+            child = (c + turn) % family.children
+            if family.state[child] == state:
+                network.surplus[point, 0], line[2, 0, c] = family.state_total[child], UNBOUNDED
                 for s in range(len(fitted)):
                     line[0, 0, c] += fitted[s, c]
         network.surplus[-1, 0] -= network.surplus[point, 0]
