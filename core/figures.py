@@ -158,7 +158,8 @@ def as_svg(figure: Figure) -> str:
         warnings.filterwarnings("ignore", _MISSING)
         try:  # savefig would draw it twice, the first time only to lay it out.
             figure.dpi = _DOTS_PER_INCH
-            FigureCanvasSVG(figure).print_svg(svg, metadata={"Date": None})
+            drawing: Any = FigureCanvasSVG(figure)
+            drawing.print_svg(svg, metadata={"Date": None})
         finally:
             figure.set_canvas(canvas)
             figure.dpi = dpi
