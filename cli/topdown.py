@@ -130,7 +130,7 @@ def run(
     INPUTS are Census tables or state files, person records or tables of your own, or a state's
     code. Finished parts are kept in the folder OUT.parts until OUT is written, so the same command
     resumes an interrupted run.
-    The first run after installing compiles the solver, which takes about a minute.
+    The first run after installing compiles the solver, which takes about 20 seconds.
     """
     started = time.perf_counter()
     sources = (*truth.inputs, *truth.reader.files, truth.plan, crossing.crosswalk)
