@@ -19,7 +19,7 @@ from .table import Table
 from .text import open_text
 
 PARQUET = b"PAR1"
-"""How a Parquet file begins."""
+"""How a Parquet file begins and ends."""
 
 _PIECE_CELLS = 1 << 23
 

@@ -21,6 +21,7 @@ from ...core.workers import in_threads, meanwhile
 from ...geography import Spine
 from ...geography.spine import as_codes, is_census
 from ...tabular import table_format, write_batches
+from ...tabular.containers import PARQUET
 from ..accounting import describe_privacy
 from ..areas import made_of_blocks, off_spine
 from ..counts import MAX_PEOPLE, Counts
@@ -166,7 +167,7 @@ def read_stored(path: Path) -> Counts | None:
     if not path.is_file():
         return None
     with path.open("rb") as stream:
-        if stream.read(4) != b"PAR1":
+        if stream.read(len(PARQUET)) != PARQUET:
             return None
     import pyarrow.parquet as pq
 

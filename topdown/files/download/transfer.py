@@ -17,6 +17,7 @@ from tqdm import tqdm
 from ....core import InputError, locked
 from ....core.files import move
 from ....tabular.archives import intact
+from ....tabular.containers import PARQUET
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 1 << 16
 _PASSING = (408, 416, 429, 500, 502, 503, 504)
 _PAGE = re.compile(rb"\W*<(!doctype html|html|head|body)", re.IGNORECASE)
-_BEGINNINGS = {".xls": b"\xd0\xcf\x11\xe0", ".parquet": b"PAR1"}
+_BEGINNINGS = {".xls": b"\xd0\xcf\x11\xe0", ".parquet": PARQUET}
 # Checking a large zip takes many seconds, so a whole file is marked: its time of modification ends
 # in these nanoseconds, which any later write replaces.
 _CHECKED = 94_171_000
@@ -109,7 +110,7 @@ def _is_sound(path: Path, suffix: str) -> bool:
     with path.open("rb") as stream:
         start = stream.read(200)
         stream.seek(-min(4, len(start)), os.SEEK_END)
-        is_cut = suffix == ".parquet" and stream.read() != b"PAR1"
+        is_cut = suffix == ".parquet" and stream.read() != PARQUET
     return start.startswith(_BEGINNINGS.get(suffix, b"")) and not _PAGE.match(start) and not is_cut
 
 
